@@ -1,0 +1,109 @@
+#include "local_tensor/fold.h"
+
+#include <cstring>
+
+#include "local_tensor/errors.h"
+
+namespace rankcheck {
+namespace {
+
+/// Runs trees over blocks that stay in the first-level cache.
+class Folder {
+ public:
+  Folder(const Reducer& reducer, std::span<const Tensor> terms)
+      : reducer_(reducer),
+        result_(Tensor::uninitialized(reducer.dtype(), terms[0].shape())),
+        block_elements_(std::min(result_.numel(), block_bytes / size_bytes(reducer.dtype()))),
+        running_(terms.size(), nullptr) {
+    for (const Tensor& term : terms) {
+      if (term.dtype() != reducer.dtype() || term.numel() != result_.numel()) {
+        throw BadInput("fold: {} and {} cannot be reduced together", to_string(terms[0], 0),
+                       to_string(term, 0));
+      }
+      terms_.push_back(term.data());
+    }
+  }
+
+  void run(Range elements, const ReductionTree& tree) {
+    invariant(tree.size() + 1 == terms_.size(), "a tree merges every term");
+    for (int64_t first = elements.start; first < elements.stop; first += block_elements_) {
+      run_block(first, std::min(block_elements_, elements.stop - first), tree);
+    }
+  }
+
+  Tensor result() && { return std::move(result_); }
+
+ private:
+  static constexpr int64_t block_bytes = 8192;
+
+  void run_block(int64_t first, int64_t count, const ReductionTree& tree) {
+    const int64_t offset = first * size_bytes(reducer_.dtype());
+    std::byte* const result = result_.mutable_data(first);
+    // The first buffer handed out is the result itself, so a chain copies nothing.
+    spare_.assign(1, result);
+    for (Tensor& buffer : buffers_) spare_.insert(spare_.begin(), buffer.mutable_data());
+    if (tree.empty()) reducer_.start(terms_[0] + offset, result, count);
+    for (const auto [into, from] : tree) {
+      std::byte* out = std::exchange(running_[from], nullptr);
+      const std::byte* received = out;
+      if (out == nullptr) {
+        out = take_buffer();
+        received = terms_[from] + offset;
+        if (reducer_.premultiplies()) reducer_.start(std::exchange(received, out), out, count);
+      }
+      if (std::byte* own = std::exchange(running_[into], out)) {
+        reducer_.merge(own, received, out, count);
+        spare_.push_back(own);
+      } else {
+        reducer_.absorb(terms_[into] + offset, received, out, count);
+      }
+    }
+    const std::byte* last =
+        tree.empty() ? result : std::exchange(running_[tree.back().into], nullptr);
+    if (last != result) std::memcpy(result, last, count * size_bytes(reducer_.dtype()));
+    reducer_.finish(result, count);
+  }
+
+  std::byte* take_buffer() {
+    if (spare_.empty()) {
+      buffers_.push_back(Tensor::uninitialized(reducer_.dtype(), {block_elements_}));
+      return buffers_.back().mutable_data();
+    }
+    std::byte* buffer = spare_.back();
+    spare_.pop_back();
+    return buffer;
+  }
+
+  const Reducer& reducer_;
+  Tensor result_;
+  int64_t block_elements_;
+  SmallVector<const std::byte*, 8> terms_;
+  /// Each member's running result; null while it holds only its own term.
+  SmallVector<std::byte*, 8> running_;
+  SmallVector<std::byte*, 4> spare_;
+  std::vector<Tensor> buffers_;
+};
+
+}  // namespace
+
+Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const ReductionTree& tree) {
+  if (terms.size() == 1 && !reducer.premultiplies()) return terms[0];
+  Folder folder(reducer, terms);
+  folder.run({0, terms[0].numel()}, tree);
+  return std::move(folder).result();
+}
+
+Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const Profile& profile,
+            const ReductionSite& site) {
+  Folder folder(reducer, terms);
+  for_each_segment(profile, site,
+                   [&](Range elements, const ReductionTree& tree) { folder.run(elements, tree); });
+  return std::move(folder).result();
+}
+
+Tensor fold_ideal(std::span<const Tensor> terms, Reduction reduction) {
+  const auto size = static_cast<int>(terms.size());
+  return fold(Reducer({}, terms[0].dtype(), reduction, size), terms, ring_chain(size, 0, 1));
+}
+
+}  // namespace rankcheck

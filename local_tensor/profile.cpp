@@ -1,0 +1,47 @@
+#include "local_tensor/profile.h"
+
+namespace rankcheck {
+
+Arithmetic Profile::arithmetic() const {
+  switch (base) {
+    case Base::nccl:
+      return {.min_max = NanRule::drop,
+              .float8_saturates = true,
+              .average_premultiplies = true,
+              .fuses_multiply_add = true,
+              .all_ones_nan = true};
+    case Base::gloo: return {.min_max = NanRule::keep_own};
+    case Base::ideal: break;
+  }
+  return {};
+}
+
+std::string_view Profile::refusal(DType dtype, ReduceOp op) const {
+  if (dtype == DType::boolean && (op == ReduceOp::avg || op == ReduceOp::premul_sum)) {
+    return "bool cannot be averaged or scaled";
+  }
+  if (base == Base::nccl && is_floating(dtype) && float_format(dtype).specials == Specials::fnuz) {
+    return "NCCL does not reduce the fnuz float8 types";
+  }
+  if (base == Base::gloo && op == ReduceOp::avg && !is_floating(dtype)) {
+    return "Gloo does not average integers";
+  }
+  return {};
+}
+
+Profile parse_profile(std::string_view text) {
+  return {static_cast<Profile::Base>(find_name("profile", text, profile_names))};
+}
+
+std::string_view describe(Profile::Base base) {
+  switch (base) {
+    case Profile::Base::nccl:
+      return "NCCL on sm_90: Ring, Simple, one channel. Modelled from its source; unconfirmed on "
+             "hardware";
+    case Profile::Base::gloo: return "PyTorch's Gloo backend";
+    case Profile::Base::ideal: break;
+  }
+  return "folds in rank order and propagates NaN, as PyTorch's LocalTensor does";
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,189 @@
+#include "local_tensor/reducer.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "local_tensor/element.h"
+#include "local_tensor/scalar.h"
+
+namespace rankcheck {
+namespace {
+
+using Step = Reducer::Step;
+
+struct Operands {
+  const std::byte* own;
+  const std::byte* received;
+  std::byte* out;
+  int64_t count;
+};
+
+template <class E, class Function>
+void each_pair(const Operands& operands, Function function) {
+  const auto* own = words<E>(operands.own);
+  const auto* received = words<E>(operands.received);
+  auto* out = words<E>(operands.out);
+  const int64_t count = operands.count;
+#if !defined(__clang__)
+#pragma GCC ivdep
+#endif
+  for (int64_t i = 0; i < count; ++i) out[i] = function(own[i], received[i]);
+}
+
+/// a x b + c for 16-bit operands, rounded to odd so that rounding it again to 16 bits is the same
+/// as rounding the exact value once. The product is exact; two-sum gives the error of the sum.
+double multiply_add_to_odd(double a, double b, double c) {
+  const double product = a * b;
+  const double sum = product + c;
+  const double part = sum - product;
+  const double error = (product - (sum - part)) + (c - part);
+  auto word = std::bit_cast<uint64_t>(sum);
+  if (std::isfinite(sum) && error != 0 && word % 2 == 0) {
+    word = std::signbit(error) == std::signbit(sum) ? word + 1 : word - 1;
+  }
+  return std::bit_cast<double>(word);
+}
+
+/// Whether min (`Sign` -1) or max (`Sign` 1) takes the received value over its own.
+template <int Sign, class Wide>
+bool takes_received(Wide own, Wide received, NanRule rule) {
+  const bool better = Sign > 0 ? received > own : received < own;
+  const bool own_is_negative = std::copysign(Wide{1}, own) < 0;
+  const bool better_zero = (received == own) & (own_is_negative == (Sign > 0));
+  const bool for_nan = rule == NanRule::drop ? own != own : received != received;
+  return better | ((rule != NanRule::keep_own) & (better_zero | for_nan));
+}
+
+/// `ViaHalf`: round to float16 first, then saturate.
+template <class E, bool ViaHalf>
+void float_step(Step step, const Reducer::Settings& settings, const Operands& operands) {
+  using Word = typename E::Word;
+  using Wide = typename E::Wide;
+  using Half = FloatElement<DType::float16>;
+  const bool all_ones = settings.arithmetic.all_ones_nan && sizeof(Word) < 8;
+  const auto nan = static_cast<Word>(all_ones ? E::format.sign_bit() - 1 : E::format.nan);
+  const auto round = [nan](auto value) -> Word {
+    if constexpr (ViaHalf) {
+      return E::store(Half::load(Half::store(value)), Overflow::saturate);
+    } else if constexpr (sizeof(Word) == 8) {
+      return std::bit_cast<Word>(value);
+    } else {
+      return value != value ? nan : E::store(value);
+    }
+  };
+  const Wide scalar = E::load(static_cast<Word>(settings.scalar));
+  const NanRule rule = settings.arithmetic.min_max;
+  const auto each = [&](auto function) {
+    each_pair<E>(operands, [=](Word a, Word b) { return round(function(E::load(a), E::load(b))); });
+  };
+  const auto select = [&]<int Sign>() {
+    if (ViaHalf || all_ones) {
+      return each([=](Wide a, Wide b) { return takes_received<Sign>(a, b, rule) ? b : a; });
+    }
+    each_pair<E>(operands, [=](Word a, Word b) {
+      return takes_received<Sign>(E::load(a), E::load(b), rule) ? b : a;
+    });
+  };
+  switch (step) {
+    case Step::add: return each([](Wide a, Wide b) { return a + b; });
+    case Step::multiply: return each([](Wide a, Wide b) { return a * b; });
+    case Step::min: return select.template operator()<-1>();
+    case Step::max: return select.template operator()<1>();
+    case Step::scale: return each([=](Wide a, Wide) { return scalar * a; });
+    case Step::divide:
+      return each(
+          [divisor = static_cast<Wide>(settings.divisor)](Wide a, Wide) { return a / divisor; });
+    case Step::scale_add: break;
+  }
+  if (!settings.arithmetic.fuses_multiply_add || sizeof(Word) == 1) {
+    each([=](Wide a, Wide b) { return E::load(round(scalar * a)) + b; });
+  } else if constexpr (sizeof(Word) == 2) {
+    each([=](Wide a, Wide b) { return multiply_add_to_odd(scalar, a, b); });
+  } else if constexpr (sizeof(Word) > 2) {
+    each([=](Wide a, Wide b) { return std::fma(scalar, a, b); });
+  }
+}
+
+template <class E>
+void integer_step(Step step, const Reducer::Settings& settings, const Operands& operands) {
+  using Word = typename E::Word;
+  const auto each = [&](auto function) {
+    each_pair<E>(operands,
+                 [=](Word a, Word b) { return E::store(static_cast<int64_t>(function(a, b))); });
+  };
+  const Bits scalar = settings.scalar;
+  const int64_t divisor = settings.divisor;
+  switch (step) {
+    case Step::add: return each([](Bits a, Bits b) { return a + b; });
+    case Step::multiply: return each([](Bits a, Bits b) { return a * b; });
+    case Step::min: return each([](Word a, Word b) { return E::load(b) < E::load(a) ? b : a; });
+    case Step::max: return each([](Word a, Word b) { return E::load(b) > E::load(a) ? b : a; });
+    case Step::scale: return each([=](Bits a, Bits) { return scalar * a; });
+    case Step::scale_add: return each([=](Bits a, Bits b) { return scalar * a + b; });
+    case Step::divide: return each([=](Word a, Word) { return E::load(a) / divisor; });
+  }
+}
+
+RANKCHECK_VECTORISED
+void run_step(Step step, DType dtype, const Reducer::Settings& settings,
+              const Operands& operands) noexcept {
+  visit_dtype(dtype, [&]<class E>(E) {
+    if constexpr (!E::floating) {
+      integer_step<E>(step, settings, operands);
+    } else if constexpr (sizeof(typename E::Word) == 1 && E::format.specials != Specials::fnuz) {
+      settings.arithmetic.float8_saturates ? float_step<E, true>(step, settings, operands)
+                                           : float_step<E, false>(step, settings, operands);
+    } else {
+      float_step<E, false>(step, settings, operands);
+    }
+  });
+}
+
+}  // namespace
+
+Reducer::Reducer(const Arithmetic& arithmetic, DType dtype, Reduction reduction, int group_size)
+    : settings_{arithmetic},
+      dtype_(dtype),
+      op_(reduction.op),
+      premultiplies_(op_ == ReduceOp::premul_sum || (op_ == ReduceOp::avg && is_floating(dtype) &&
+                                                     arithmetic.average_premultiplies)) {
+  if (op_ == ReduceOp::prod) step_ = Step::multiply;
+  if (op_ == ReduceOp::min) step_ = Step::min;
+  if (op_ == ReduceOp::max) step_ = Step::max;
+  if (premultiplies_) {
+    double scalar = op_ == ReduceOp::avg ? 1.0 / group_size : reduction.scalar;
+    // The scalar reaches the narrower floats by way of float32.
+    if (is_floating(dtype) && dtype != DType::float64) scalar = static_cast<float>(scalar);
+    settings_.scalar = is_float8(dtype) && arithmetic.float8_saturates
+                           ? from_double(dtype, scalar, Overflow::saturate)
+                           : from_double(dtype, scalar);
+  } else if (op_ == ReduceOp::avg) {
+    settings_.divisor = group_size;
+  }
+}
+
+void Reducer::start(const std::byte* term, std::byte* out, int64_t count) const {
+  if (premultiplies_) {
+    run_step(Step::scale, dtype_, settings_, {term, term, out, count});
+  } else {
+    std::memmove(out, term, count * size_bytes(dtype_));
+  }
+}
+
+void Reducer::absorb(const std::byte* term, const std::byte* received, std::byte* out,
+                     int64_t count) const {
+  run_step(premultiplies_ ? Step::scale_add : step_, dtype_, settings_,
+           {term, received, out, count});
+}
+
+void Reducer::merge(const std::byte* own, const std::byte* received, std::byte* out,
+                    int64_t count) const {
+  run_step(step_, dtype_, settings_, {own, received, out, count});
+}
+
+void Reducer::finish(std::byte* result, int64_t count) const {
+  if (settings_.divisor > 1)
+    run_step(Step::divide, dtype_, settings_, {result, result, result, count});
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,35 @@
+#pragma once
+
+// In which order a profile reduces each element.
+
+#include <functional>
+
+#include "local_tensor/call.h"
+#include "local_tensor/group.h"
+#include "local_tensor/layout.h"
+#include "local_tensor/profile.h"
+#include "local_tensor/reduction_tree.h"
+
+namespace rankcheck {
+
+/// All that the order of a reducing collective depends on. Values never matter.
+struct ReductionSite {
+  Collective collective;
+  Group group;
+  /// Elements in each member's input.
+  int64_t count;
+  int64_t element_bytes;
+  int root = 0;
+};
+
+using SegmentVisitor = std::function<void(Range elements, const ReductionTree& tree)>;
+
+/// Visits, in order, the stretches of the input that are reduced by one tree each.
+void for_each_segment(const Profile& profile, const ReductionSite& site,
+                      const SegmentVisitor& visit);
+
+/// The trees that the profile may use in `group`, for any collective, count and element.
+int count_orders(const Profile& profile, const Group& group);
+ReductionTree nth_order(const Profile& profile, const Group& group, int index);
+
+}  // namespace rankcheck

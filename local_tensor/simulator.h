@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "local_tensor/matcher.h"
+#include "local_tensor/rank.h"
+
+namespace rankcheck {
+
+/// An exception that ended a rank.
+struct Thrown {
+  int rank;
+  std::string type;
+  std::string message;
+  /// Whether it was an `Unsupported`.
+  bool refusal = false;
+};
+
+/// Describes the exception that is being handled.
+Thrown describe_current_exception(int rank);
+
+/// How a run of all ranks ended.
+struct Outcome {
+  /// By rank.
+  std::vector<Thrown> thrown;
+  /// Set if calls were left unmatched, which may be only the echo of an exception.
+  std::optional<Stall> stall;
+  std::vector<TraceEntry> trace;
+
+  bool finished() const { return thrown.empty() && !stall; }
+};
+
+/// Runs `body` once for every rank of `mesh`, in this thread, and always in the same order: one
+/// rank runs until it blocks, then the next. Ranks left blocked are unwound by an exception that
+/// they must let pass. Throws OutOfMemory if any rank ran out of it.
+Outcome simulate(const Mesh& mesh, const Profile& profile, const std::function<void(Rank&)>& body,
+                 TraceDetail detail = TraceDetail::summary);
+
+}  // namespace rankcheck
