@@ -40,9 +40,9 @@ float multiplier_at(const Tensor& scales, int64_t tile) {
   }
   const int code = std::to_integer<int>(scales.data()[tile]);
   if (code == nan_exponent) return std::numeric_limits<float>::quiet_NaN();
-  // 2^-127 is subnormal, so it is made as half of 2^-126.
-  return 0.5F * std::bit_cast<float>(
-                    WideFormat<float>::power_of_two(exponent_bias + 1 - std::max(code, 1)));
+  // 2^-127 is subnormal, so it has no exponent field of its own.
+  if (code == 2 * exponent_bias) return 0x1p-127F;
+  return std::bit_cast<float>(WideFormat<float>::power_of_two(exponent_bias - code));
 }
 
 RANKCHECK_VECTORISED

@@ -9,8 +9,8 @@ namespace rankcheck {
 enum class ScaleRule : uint8_t {
   /// torchao's float32 multiplier: f32(M / max(f64(amax), 1e-12)).
   ratio,
-  /// MX's uint8 exponent with bias 127: floor(log2 amax) - floor(log2 M), and 255 if amax is not
-  /// finite. Values are divided by that power of two, or by 2^-126 if it is smaller.
+  /// MX's uint8 exponent with bias 127: floor(log2 amax) - floor(log2 M), but at least -127, and
+  /// 255, which is NaN, if amax is not finite. Values are divided by it, as in torchao 0.19.
   exponent,
 };
 
