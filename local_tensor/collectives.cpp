@@ -47,7 +47,7 @@ int64_t count_received(const Call& call, int index, int size) {
   }
 }
 
-std::optional<std::string> find_split_disagreement(const Group& group, Calls calls) {
+std::optional<std::string> find_split_disagreement(const Group& group, Calls calls, int* odd_rank) {
   const int size = group.size();
   for (int from = 0; from < size; ++from) {
     for (int to = 0; to < size && calls[from] != nullptr; ++to) {
@@ -55,6 +55,7 @@ std::optional<std::string> find_split_disagreement(const Group& group, Calls cal
       const int64_t sent = calls[from]->count_to(to, size);
       const int64_t expected = calls[to]->count_from(from, size);
       if (sent == expected) continue;
+      if (odd_rank != nullptr) *odd_rank = group[to];
       return fmt::format(
           "ranks disagree on the size of all_to_all: rank {} sends {} elements to rank {}, which "
           "expects {}",
@@ -104,25 +105,27 @@ Tensor pooled_result(const Profile& profile, const Group& group, Calls calls) {
 
 }  // namespace
 
-std::optional<std::string> find_disagreement(const Group& group, Calls calls) {
+std::optional<std::string> find_disagreement(const Group& group, Calls calls, int* odd_rank) {
   const bool by_splits = std::any_of(calls.begin(), calls.end(), has_splits);
   int first = -1;
   for (int index = 0; index < group.size(); ++index) {
     if (calls[index] == nullptr) continue;
     if (first < 0) first = index;
     if (const char* setting = differing_setting(*calls[first], *calls[index], !by_splits)) {
+      if (odd_rank != nullptr) *odd_rank = group[index];
       return fmt::format("ranks disagree on the {}: on rank {}, {}; on rank {}, {}", setting,
                          group[first], to_string(*calls[first]), group[index],
                          to_string(*calls[index]));
     }
   }
-  if (by_splits) return find_split_disagreement(group, calls);
+  if (by_splits) return find_split_disagreement(group, calls, odd_rank);
   for (int index = 0; index < group.size(); ++index) {
     if (calls[index] == nullptr) continue;
     const Call& call = *calls[index];
     const bool leaves_rest = call.collective == Collective::scatter && call.root == index &&
                              call.input.numel() % group.size() != 0;
     if (leaves_rest || call.receive_count != count_received(call, index, group.size())) {
+      if (odd_rank != nullptr) *odd_rank = group[index];
       return fmt::format("what rank {} expects does not fit what a group of {} sends: {}",
                          group[index], group.size(), to_string(call));
     }

@@ -14,7 +14,9 @@ namespace rankcheck {
 using Calls = std::span<const Call* const>;
 
 /// What the calls disagree on, in a sentence that names world ranks; nothing if they agree.
-std::optional<std::string> find_disagreement(const Group& group, Calls calls);
+/// `odd_rank`, if given, receives the world rank whose call does not fit.
+std::optional<std::string> find_disagreement(const Group& group, Calls calls,
+                                             int* odd_rank = nullptr);
 
 /// The flat result of each member. The calls must all be there, and agree.
 std::vector<Tensor> perform_collective(const Profile& profile, const Group& group, Calls calls);

@@ -107,17 +107,13 @@ std::optional<Stall> Matcher::diagnose() const {
 std::optional<Stall> Matcher::find_mismatch() const {
   for (const auto& [group, queue] : meetings_) {
     if (queue.empty()) continue;
-    std::optional<std::string> message = find_disagreement(group, calls_of(queue[0].seats));
+    int odd_rank = 0;
+    auto message = find_disagreement(group, calls_of(queue[0].seats), &odd_rank);
     if (!message) continue;
     std::vector<Request*> present = queue[0].seats;
     std::erase(present, nullptr);
-    Stall stall{Stall::Kind::mismatch, present[0]->call.collective, std::move(*message),
-                present[0]->rank()};
+    Stall stall{Stall::Kind::mismatch, present[0]->call.collective, std::move(*message), odd_rank};
     for (const Request* request : present) stall.states.push_back(state_of(*request));
-    const auto odd = std::find_if(stall.states.begin(), stall.states.end(), [&](const auto& state) {
-      return state.text != stall.states[0].text;
-    });
-    if (odd != stall.states.end()) stall.rank = odd->rank;
     return stall;
   }
   for (const auto& [key, channel] : channels_) {
