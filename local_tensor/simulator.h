@@ -32,7 +32,8 @@ struct Outcome {
 
 /// Runs `body` once for every rank of `mesh`, in this thread, and always in the same order: one
 /// rank runs until it blocks, then the next. Ranks left blocked are unwound by an exception that
-/// they must let pass. Throws OutOfMemory if any rank ran out of it.
+/// they must let pass, so a destructor that communicates must be `noexcept(false)`. Throws
+/// OutOfMemory if any rank ran out of it.
 Outcome simulate(const Mesh& mesh, const Profile& profile, const std::function<void(Rank&)>& body,
                  TraceDetail detail = TraceDetail::summary);
 
