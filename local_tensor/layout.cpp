@@ -51,14 +51,18 @@ Range torch_chunk(int64_t length, int64_t parts, int64_t index) {
 
 Ranges Cut::piece(int index) const {
   Ranges ranges;
-  if (split_factor == 1) {
+  if (split_factor == 1 || parts == 1) {
     append_range(ranges, rule(length, parts, index));
+    return ranges;
+  }
+  if (split_factor >= length) {
+    if (index == 0) append_range(ranges, {0, length});
     return ranges;
   }
   for (int64_t group_index = 0; group_index < split_factor; ++group_index) {
     const Range group = rule(length, split_factor, group_index);
     const Range part = rule(group.length(), parts, index);
-    if (group.length() == 0 || (part.length() == 0 && group.length() == 1)) break;
+    if (group.length() == 0) break;
     append_range(ranges, {group.start + part.start, group.start + part.stop});
   }
   return ranges;

@@ -1,5 +1,6 @@
 #include "local_tensor/slicing.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "local_tensor/errors.h"
@@ -51,9 +52,20 @@ Shape with_length(Shape shape, int dim, int64_t length) {
   return shape;
 }
 
+void require_within(const Layout& layout, const Shape& whole) {
+  const auto inside = [](const Ranges& ranges, int64_t length) {
+    return ranges.empty() || ranges.back().stop <= length;
+  };
+  if (!std::equal(layout.ranges.begin(), layout.ranges.end(), whole.begin(), whole.end(), inside)) {
+    throw BadInput("slice: a shard of shape {} at {} does not lie in a tensor of shape {}",
+                   to_string(layout.shape), to_string(layout.offset), to_string(whole));
+  }
+}
+
 }  // namespace
 
 Tensor take(const Tensor& whole, const Layout& layout) {
+  require_within(layout, whole.shape());
   const int64_t count = count_elements(layout.shape);
   const int64_t width = size_bytes(whole.dtype());
   if (count == 0) return whole.view(0, layout.shape);
@@ -74,6 +86,7 @@ Tensor take(const Tensor& whole, const Layout& layout) {
 }
 
 void put(Tensor& whole, const Layout& layout, const Tensor& shard) {
+  require_within(layout, whole.shape());
   if (shard.shape() != layout.shape || shard.dtype() != whole.dtype()) {
     throw BadInput("put: {} is not the {}{} that belongs here", to_string(shard, 0),
                    name(whole.dtype()), to_string(layout.shape));
