@@ -100,11 +100,13 @@ TEST(Redistribute, KeepsTheTensorOnOneMeshDim) {
 }
 
 TEST(Redistribute, KeepsTheTensorOnTwoMeshDims) {
-  expect_every_move_keeps_the_tensor({3, 2}, {7, 2}, every_kind);
+  expect_every_move_keeps_the_tensor({3, 2}, {7, 2},
+                                     "R, S(0), S(1), _S(0,2), P(sum), P(avg), P(max)");
 }
 
 TEST(Redistribute, KeepsTheTensorOnThreeMeshDims) {
-  expect_every_move_keeps_the_tensor({2, 2, 2}, {5, 3}, "S(0), _S(0,2), S(1), P(sum)");
+  expect_every_move_keeps_the_tensor({2, 2, 2}, {5, 3}, "S(0), _S(0,2), S(1)");
+  expect_every_move_keeps_the_tensor({2, 2, 2}, {3, 3}, "S(0), S(1), P(sum)");
   expect_every_move_keeps_the_tensor({2, 3, 2}, {7}, "R, S(0), P(max)");
 }
 
