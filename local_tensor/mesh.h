@@ -16,7 +16,9 @@ using MeshDims = SmallVector<int, 4>;
 class Mesh {
  public:
   /// Throws BadInput for no dims, a size below 1, or more ranks or dims than the limits.
-  explicit Mesh(Shape sizes = {1});
+  explicit Mesh(Shape sizes);
+  /// A single rank.
+  Mesh() : Mesh(Shape{1}) {}
   Mesh(std::initializer_list<int64_t> sizes) : Mesh(Shape(sizes)) {}
 
   const Shape& sizes() const { return sizes_; }

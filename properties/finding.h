@@ -1,0 +1,125 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "local_tensor/dtype.h"
+#include "local_tensor/shape.h"
+
+namespace rankcheck {
+
+/// Where several fit, the first wins. From `rounding` on they are notes, which do not fail a case.
+enum class Kind : uint8_t {
+  crash,
+  collective_mismatch,
+  deadlock,
+  shape,
+  dtype,
+  coverage,
+  replica_divergence,
+  nonfinite,
+  wrong_value,
+  backend_mismatch,
+  rounding,
+  signed_zero,
+  order_dependent,
+  backend_dependent,
+  refused,
+};
+
+inline constexpr std::array<std::string_view, 15> kind_names = {"crash",
+                                                                "collective-mismatch",
+                                                                "deadlock",
+                                                                "shape",
+                                                                "dtype",
+                                                                "coverage",
+                                                                "replica-divergence",
+                                                                "nonfinite",
+                                                                "wrong-value",
+                                                                "backend-mismatch",
+                                                                "rounding",
+                                                                "signed-zero",
+                                                                "order-dependent",
+                                                                "backend-dependent",
+                                                                "refused"};
+
+constexpr std::string_view name(Kind kind) { return kind_names[static_cast<size_t>(kind)]; }
+constexpr bool is_note(Kind kind) { return kind >= Kind::rounding; }
+Kind parse_kind(std::string_view text);
+
+enum class Cause : uint8_t { subject, backend };
+
+inline constexpr std::array<std::string_view, 2> cause_names = {"subject", "backend"};
+
+constexpr std::string_view name(Cause cause) { return cause_names[static_cast<size_t>(cause)]; }
+
+struct Element {
+  DType dtype;
+  Bits bits;
+};
+
+/// A few rows of text. The first column lists ranks.
+struct Table {
+  std::vector<std::string> columns;
+  std::vector<std::vector<std::string>> rows;
+};
+
+/// Builds a Table that stays small: ranks with equal cells share a row, and past a dozen rows only
+/// the one with the rank in focus is added.
+class RankTable {
+ public:
+  explicit RankTable(std::vector<std::string> columns) : columns_(std::move(columns)) {}
+
+  void add(int rank, std::vector<std::string> cells) { rows_.emplace_back(rank, std::move(cells)); }
+  Table finish(int focus) &&;
+
+ private:
+  std::vector<std::string> columns_;
+  std::vector<std::pair<int, std::vector<std::string>>> rows_;
+};
+
+/// An order of reduction, written out, and what it gives.
+struct OrderResult {
+  std::string order;
+  Element result;
+};
+
+/// One discrepancy, or one note.
+struct Finding {
+  Kind kind;
+  /// The op, collective or failed check; never a size, rank or line.
+  std::string site;
+  std::string message;
+  std::optional<int> rank;
+  Table table;
+  std::optional<Shape> local_index;
+  std::optional<Shape> global_index;
+  std::optional<Element> expected;
+  std::optional<Element> actual;
+  std::vector<OrderResult> orders;
+  Cause cause = Cause::subject;
+  std::string property;
+  std::string subject;
+
+  /// `property/subject/kind/cause/site`
+  std::string id() const;
+};
+
+/// What the judge says of one case: the first cause of failure, if any, and notes.
+struct Verdict {
+  std::optional<Finding> finding;
+  std::vector<Finding> notes;
+
+  /// Whether `add` would keep a finding of this kind and site; asking first saves describing it.
+  bool wants(Kind kind, std::string_view site = {}) const;
+  /// Keeps the finding of the earliest kind, and the first note of each kind and site.
+  void add(Finding found);
+
+  bool has(Kind kind) const;
+  bool skipped() const { return !finding && has(Kind::refused); }
+  /// The finding or note with this id, or null.
+  const Finding* find(std::string_view id) const;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,131 @@
+#include "properties/op_order/judge.h"
+
+#include <cmath>
+
+#include "local_tensor/scalar.h"
+#include "local_tensor/slicing.h"
+#include "properties/judge/pending_reduction.h"
+#include "properties/judge/reduced.h"
+#include "properties/op_order/elementwise_op.h"
+
+namespace rankcheck {
+namespace {
+
+/// Whether no partial sum of the element can overflow, saturate or wrap.
+bool sums_within_range(std::span<const Tensor> terms, int64_t index) {
+  double total = 0;
+  for (const Tensor& term : terms) total += std::abs(term.value(index));
+  return total < to_double(terms[0].dtype(), highest(terms[0].dtype()));
+}
+
+/// The ways in which a result may differ from op(ideal reduction) by rounding or order alone.
+class OpExplainer {
+ public:
+  OpExplainer(const Case& given, const ElementwiseOp& op, PendingReduction& pending)
+      : profile_(given.profile), dtype_(given.inputs[0].dtype), op_(op), pending_(pending) {}
+
+  void explain(Unexplained& elements) const {
+    const Transform apply = std::cref(op_);
+    if (pending_.axes().empty()) return;
+    explain_distributed_op(elements);
+    pending_.explain(elements, {}, profile_, apply);
+    if (!pending_.has(ReduceOp::avg) || !is_floating(dtype_)) return;
+    // A backend may scale the terms instead of their sum. Its way with NaN and Inf is not excused.
+    Arithmetic scaled_first;
+    scaled_first.average_premultiplies = profile_.arithmetic().average_premultiplies;
+    scaled_first.fuses_multiply_add = profile_.arithmetic().fuses_multiply_add;
+    pending_.explain(elements, scaled_first, profile_, apply);
+  }
+
+ private:
+  /// Whether, in exact arithmetic, the op on each term reduces to the op on their reduction.
+  bool distributes(const Unexplained& elements, std::span<const Tensor> mapped,
+                   int64_t index) const {
+    const bool has_sum = pending_.has(ReduceOp::sum);
+    if (!sums_within_range(elements.terms, index) || !sums_within_range(mapped, index))
+      return false;
+    const OpKind kind = op_.kind();
+    if (kind == OpKind::mul || kind == OpKind::div || kind == OpKind::to) return true;
+    if (kind == OpKind::add && !has_sum) return true;
+    // An op that is constant over the span of the terms, of which an average is then that constant.
+    const Tensor expected = op_(pending_.ideal(element_terms(elements, index)));
+    return !has_sum && std::all_of(mapped.begin(), mapped.end(), [&](const Tensor& term) {
+      return term.bits(index) == expected.bits(0);
+    });
+  }
+
+  static std::vector<Tensor> element_terms(const Unexplained& elements, int64_t index) {
+    return Unexplained::select(elements.terms, elements.observed, {index}).terms;
+  }
+
+  /// Applying a linear op before a sum is right, though it rounds in other places.
+  void explain_distributed_op(Unexplained& elements) const {
+    const bool linear_reduction = !pending_.has(ReduceOp::max) && !pending_.has(ReduceOp::min) &&
+                                  (is_floating(dtype_) || !pending_.has(ReduceOp::avg));
+    if (!linear_reduction || !is_floating(op_.result_dtype()) || elements.empty()) return;
+    std::vector<Tensor> mapped;
+    mapped.reserve(elements.terms.size());
+    for (const Tensor& term : elements.terms) mapped.push_back(op_(term));
+    const Tensor expected = op_(pending_.ideal(elements.terms));
+    std::vector<int64_t> eligible;
+    for (int64_t i = 0; i < elements.size(); ++i) {
+      const bool finite =
+          std::isfinite(elements.observed.value(i)) && std::isfinite(expected.value(i));
+      if (finite && distributes(elements, mapped, i)) eligible.push_back(i);
+    }
+    Unexplained rest = Unexplained::select(mapped, elements.observed, eligible);
+    if (!rest.empty()) rest.discard_matching(pending_.ideal(rest.terms));
+    pending_.explain(rest, profile_.arithmetic(), profile_);
+    elements.discard([&](int64_t i) {
+      return std::binary_search(eligible.begin(), eligible.end(), i) &&
+             !std::binary_search(rest.positions.begin(), rest.positions.end(), i);
+    });
+  }
+
+  const Profile& profile_;
+  DType dtype_;
+  const ElementwiseOp& op_;
+  PendingReduction& pending_;
+};
+
+}  // namespace
+
+void judge_op_order(const Evidence& evidence, Verdict& verdict) {
+  const Case& given = evidence.given;
+  const Mesh& mesh = given.mesh;
+  const LocalTensor& input = evidence.inputs.local[0];
+  const DType dtype = given.inputs[0].dtype;
+  const ElementwiseOp op(given.args, dtype);
+  if (!check_output_count(evidence, 1, verdict)) return;
+  const std::optional<LocalTensor> output =
+      collect_placed_output(evidence, 0, input.shape, verdict);
+  if (!output || !check_structure(op.name(), *output, op.result_dtype(), verdict)) return;
+
+  const MeshDims still_partial = mesh_dims(output->placements, Placement::Kind::partial);
+  PendingReduction pending = PendingReduction::of(
+      mesh, 0, input.placements, mesh_dims(input.placements, Placement::Kind::partial), dtype);
+  const PendingReduction total =
+      PendingReduction::of(mesh, 0, output->placements, still_partial, op.result_dtype());
+  const OpExplainer explainer(given, op, pending);
+  for (int rank = 0; rank < mesh.world_size(); ++rank) {
+    if (output->first_replica(rank) != rank || mesh.coordinate(rank, still_partial) != 0) continue;
+    const Layout layout = output->layout(rank);
+    std::vector<Tensor> terms;
+    for (const Tensor& term : evidence.inputs.terms[0]) terms.push_back(take(term, layout));
+    std::vector<Tensor> output_terms;
+    for (int term = 0; term < mesh.size(still_partial); ++term) {
+      output_terms.push_back(output->ranks[mesh.move(rank, still_partial, term)]);
+    }
+    const Tensor expected = op(pending.ideal(terms));
+    check_reduced(
+        {op.name(), rank, layout, terms, total.ideal(output_terms), expected, expected,
+         [&](Unexplained& elements) { explainer.explain(elements); }, Kind::rounding,
+         pending.has(ReduceOp::avg) ? Kind::backend_dependent : Kind::order_dependent, false,
+         [&](const Shape& index) {
+           return element_table(index, rank, {{"input", &input}, {"output", &*output}});
+         }},
+        verdict);
+  }
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,117 @@
+#include "properties/redistribute/redistribute.h"
+
+#include <numeric>
+
+#include "local_tensor/redistribute.h"
+#include "local_tensor/slicing.h"
+#include "properties/redistribute/judge.h"
+#include "properties/search/draw.h"
+
+namespace rankcheck {
+namespace {
+
+/// `tensor_split` and `numpy.array_split`: 5 over 4 is 2, 1, 1, 1.
+Range balanced_chunk(int64_t length, int64_t parts, int64_t index) {
+  const int64_t start = index * (length / parts) + std::min(index, length % parts);
+  return {start, start + length / parts + (index < length % parts ? 1 : 0)};
+}
+
+SubjectFunction redistribute_with(ChunkRule rule) {
+  return [rule](Rank& rank, const Case& given, std::span<const Tensor> inputs) -> Output {
+    const Input& input = given.inputs[0];
+    return {redistribute(rank, inputs[0], input.shape, input.placements,
+                         given.args.get<Placements>("to"), rule)};
+  };
+}
+
+/// Pads the tensor until every mesh dim divides it, and never trims.
+Output redistribute_padded(Rank& rank, const Case& given, std::span<const Tensor> inputs) {
+  const Input& input = given.inputs[0];
+  const auto& to = given.args.get<Placements>("to");
+  Shape padded = input.shape;
+  for (int dim = 0; dim < std::ssize(padded); ++dim) {
+    int64_t multiple = 1;
+    for (const Placements* placements : {&input.placements, &to}) {
+      int64_t degree = 1;
+      for (int mesh_dim = 0; mesh_dim < rank.mesh().ndim(); ++mesh_dim) {
+        if ((*placements)[mesh_dim].shards(dim)) degree *= rank.mesh().size(mesh_dim);
+      }
+      multiple = std::lcm(multiple, degree);
+    }
+    padded[dim] = round_up(padded[dim], multiple);
+  }
+  const Layout layout = local_layout(padded, rank.mesh(), input.placements, rank.index());
+  return {redistribute(rank, resize(inputs[0], layout.shape), padded, input.placements, to)};
+}
+
+class RedistributeProperty final : public Property {
+ public:
+  RedistributeProperty()
+      : Property({.name = "redistribute",
+                  .claim = "moving between placements keeps the tensor",
+                  .args = {{"to", ArgSpec::Type::placements}},
+                  .takes_partial = true}) {
+    add_subject({"reference", "pads, runs DTensor's collectives and trims",
+                 redistribute_with(torch_chunk), Subject::Role::reference});
+    add_subject({"balanced-split",
+                 "takes shards to differ by at most one, as array_split cuts them",
+                 redistribute_with(balanced_chunk), Subject::Role::faulty});
+    add_subject({"keeps-padding", "pads uneven shards and never trims them", redistribute_padded,
+                 Subject::Role::faulty});
+  }
+
+  void validate(const Case& given) const override { given.args.get<Placements>("to"); }
+
+  void judge(const Evidence& evidence, Verdict& verdict) const override {
+    judge_redistribution(evidence, verdict);
+  }
+
+  void draw(Draw& draw, Case& drawn) const override {
+    drawn.mesh = draw.mesh();
+    const int ndim = draw.tensor_dims();
+    const PlacementMix mix{.partial = draw.chance(0.35) ? 0.5 : 0, .op = draw.partial_op()};
+    Input& input = drawn.inputs.emplace_back();
+    input.placements = draw.placements(drawn.mesh, ndim, mix);
+    const Placements to =
+        draw.placements(drawn.mesh, ndim, {.partial = mix.partial / 2, .op = mix.op});
+    input.dtype = draw.reducible_dtype(drawn.profile, {input.placements, to});
+    input.shape = draw.shape(drawn.mesh, ndim, {input.placements, to});
+    draw.fill(input, drawn.mesh);
+    drawn.args.set("to", to);
+  }
+
+  double working_bytes(const Case& given) const override {
+    const Input& input = given.inputs[0];
+    const Mesh& mesh = given.mesh;
+    const auto& to = given.args.get<Placements>("to");
+    if (to == input.placements) return 0;
+    const auto largest_shard = [&](const Placements& placements) {
+      return static_cast<double>(
+          count_elements(local_layout(input.shape, mesh, placements, 0).shape));
+    };
+    // Gathering along a leading dim, or reducing, gives all ranks one buffer to share.
+    const bool shared = shards_are_contiguous(input.shape, mesh, input.placements) &&
+                        shards_are_contiguous(input.shape, mesh, to) && count_terms(mesh, to) == 1;
+    const int copies =
+        shared ? mesh.size(mesh_dims(to, Placement::Kind::shard)) : mesh.world_size();
+    double elements = copies * largest_shard(to);
+    for (int dim = 0; dim < mesh.ndim(); ++dim) {
+      const Placement& from = input.placements[dim];
+      if (from.is_replicate() || !to[dim].is_shard() || from.shards(to[dim].dim)) continue;
+      // An all-to-all or reduce-scatter sends every peer a piece, if only of padding.
+      const auto length = static_cast<double>(std::max<int64_t>(input.shape[to[dim].dim], 1));
+      const double padding = std::max(1.0, mesh.size(dim) / length);
+      elements += mesh.world_size() * largest_shard(input.placements) * padding *
+                  (from.is_shard() ? 2 : 0.5);
+    }
+    return elements * static_cast<double>(size_bytes(input.dtype));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Property> make_redistribute_property() {
+  return std::make_unique<RedistributeProperty>();
+}
+
+}  // namespace rankcheck

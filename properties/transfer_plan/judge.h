@@ -1,0 +1,10 @@
+#pragma once
+
+#include "properties/property.h"
+
+namespace rankcheck {
+
+/// Whether the published pieces cover the tensor, and then whether they hold its elements.
+void judge_transfer_plan(const Evidence& evidence, Verdict& verdict);
+
+}  // namespace rankcheck
