@@ -1,0 +1,101 @@
+#pragma once
+
+// Reading JSON so that every complaint names the key at fault.
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "local_tensor/errors.h"
+#include "local_tensor/names.h"
+#include "local_tensor/shape.h"
+
+namespace rankcheck {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr size_t max_json_depth = 64;
+inline constexpr size_t max_json_keys = 4096;
+
+/// Throws BadInput for broken JSON, a repeated key, or nesting or an object past the limits.
+Json parse_json(std::string_view text);
+
+/// On one line, or indented. Bytes that are not UTF-8 become U+FFFD.
+std::string json_text(const Json& json, int indent = -1);
+
+/// A value and its path in a document. It points at its parent, which must outlive it.
+class Field {
+ public:
+  explicit Field(const Json& root) : json_(&root) {}
+
+  const Json& json() const { return *json_; }
+
+  /// Throws BadInput that starts with the path.
+  template <class... Args>
+  [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) const {
+    complain(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  /// Runs `action`, and puts the path in front of any complaint that it makes.
+  template <class Action>
+  decltype(auto) blame(Action&& action) const {
+    try {
+      return action();
+    } catch (const BadInput& error) {
+      complain(error.what());
+    }
+  }
+
+  /// Requires an object with no other keys than these.
+  void allow_keys(Names keys) const;
+  void allow_keys(std::initializer_list<std::string_view> keys) const {
+    allow_keys(Names(keys.begin(), keys.size()));
+  }
+  /// Nothing for a key that is absent or null.
+  std::optional<Field> find(std::string_view key) const;
+  Field at(std::string_view key) const;
+
+  /// Requires a list.
+  size_t size() const;
+  Field at(size_t index) const { return {(*json_)[index], this, {}, index}; }
+
+  /// `read` applied to each item of a list.
+  template <class List, class Read>
+  List items(Read&& read) const {
+    List list;
+    for (size_t index = 0, count = size(); index < count; ++index)
+      list.push_back(std::invoke(read, at(index)));
+    return list;
+  }
+
+  const std::string& text() const;
+  bool boolean() const;
+  /// Also takes `2.0`.
+  int64_t integer() const;
+  uint64_t unsigned_integer() const;
+  /// Also takes `"nan"`, `"inf"`, `"-inf"` and `"-0"`.
+  double number() const;
+  Shape integers() const { return items<Shape>(&Field::integer); }
+
+  /// Requires `format` to be there and no newer than `newest`.
+  void require_format(int64_t newest) const;
+
+ private:
+  Field(const Json& json, const Field* parent, std::string_view key, size_t index)
+      : json_(&json), parent_(parent), key_(key), index_(index) {}
+
+  std::string path() const;
+  [[noreturn]] void complain(std::string_view cause) const;
+  [[noreturn]] void wrong_type(std::string_view wanted) const;
+
+  const Json* json_;
+  const Field* parent_ = nullptr;
+  std::string_view key_;
+  size_t index_ = 0;
+};
+
+/// The inverse of `Field::number`; a whole number is written without a fraction.
+Json number_json(double value);
+
+Json integers_json(const Shape& integers);
+
+}  // namespace rankcheck

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace rankcheck {
+
+/// Where a case came from.
+struct Origin {
+  /// Its position in the run. The lowest represents a finding, whichever job got there first.
+  int64_t index = 0;
+  /// Empty for a drawn case.
+  std::string file;
+  /// In a .jsonl file, from 1; otherwise 0.
+  int64_t line = 0;
+  std::string name;
+
+  /// `cases.jsonl:3`, `case.json`, or `case 17`.
+  std::string place() const {
+    if (file.empty()) return "case " + std::to_string(index);
+    return line == 0 ? file : file + ":" + std::to_string(line);
+  }
+};
+
+}  // namespace rankcheck

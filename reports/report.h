@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "properties/property.h"
+#include "reports/json.h"
+#include "reports/origin.h"
+
+namespace rankcheck {
+
+enum class Status : uint8_t { fresh, known, expected };
+
+inline constexpr std::array<std::string_view, 3> status_names = {"new", "known", "expected"};
+
+constexpr std::string_view name(Status status) { return status_names[static_cast<size_t>(status)]; }
+
+/// The first that applies.
+enum class ExitStatus : uint8_t {
+  interrupted = 130,
+  bad_input = 2,
+  cannot_run = 3,
+  failed = 1,
+  passed = 0
+};
+
+/// All cases that gave one finding id with one status.
+struct Entry {
+  static constexpr size_t max_origins = 10;
+
+  /// Of the first case as it was given, or of its shrunk form if it was drawn.
+  Finding finding;
+  Status status = Status::fresh;
+  int64_t count = 1;
+  /// The first few, by index.
+  std::vector<Origin> origins;
+  /// The shrunk case, and the command that runs it.
+  Json shrunk_case;
+  std::string reproduce;
+  /// What the shrunk form of a given case shows, if that is something else.
+  std::optional<Finding> shrunk;
+};
+
+/// A case that showed none of what its `expect` lists.
+struct Unmet {
+  Origin origin;
+  std::vector<Kind> expected;
+  std::vector<Kind> found;
+};
+
+struct Summary {
+  int64_t cases = 0;
+  int64_t passed = 0;
+  int64_t failed = 0;
+  int64_t skipped = 0;
+  int64_t uneven = 0;
+  int64_t empty_shard = 0;
+  int64_t nonfinite = 0;
+};
+
+/// The result of a run, or of part of one. Parts merge to the same whole in any order.
+struct Report {
+  using Key = std::pair<std::string, Status>;
+
+  std::string command;
+  std::string backend = "simulator";
+  std::optional<uint64_t> seed;
+  double seconds = 0;
+  /// The notes that fail a case.
+  std::set<Kind> fail_on;
+  std::set<Profile::Base> profiles;
+  Summary summary;
+  /// Findings and notes, by id and status.
+  std::map<Key, Entry> entries;
+  std::vector<Unmet> unmet;
+  /// Set if the run did not reach its end, with the reason.
+  std::optional<ExitStatus> stopped;
+  std::string stop_reason;
+
+  /// Counts a judged case against its `expect`. Returns whether it failed.
+  bool add(const Case& given, const Traits& traits, Verdict verdict, const Origin& origin);
+  void add(Entry entry);
+  void merge(Report part);
+  /// Keeps the reason that decides the exit status.
+  void stop(ExitStatus status, std::string reason);
+
+  /// Whether the entry is one that fails the run.
+  bool fails(const Entry& entry) const;
+  ExitStatus exit_status() const;
+};
+
+}  // namespace rankcheck

@@ -1,0 +1,126 @@
+#include "reports/report_json.h"
+
+#include "reports/finding_json.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, int64_t Summary::*>, 4> outcome_counts = {
+    {{"cases", &Summary::cases},
+     {"passed", &Summary::passed},
+     {"failed", &Summary::failed},
+     {"skipped", &Summary::skipped}}};
+
+constexpr std::array<std::pair<std::string_view, int64_t Summary::*>, 3> coverage_counts = {
+    {{"uneven", &Summary::uneven},
+     {"empty_shard", &Summary::empty_shard},
+     {"nonfinite", &Summary::nonfinite}}};
+
+Json origin_json(const Origin& origin) {
+  Json json = {{"index", origin.index}};
+  if (!origin.file.empty()) json["file"] = origin.file;
+  if (origin.line != 0) json["line"] = origin.line;
+  if (!origin.name.empty()) json["name"] = origin.name;
+  return json;
+}
+
+Origin read_origin(const Field& field) {
+  Origin origin{field.at("index").integer()};
+  if (const auto file = field.find("file")) origin.file = file->text();
+  if (const auto line = field.find("line")) origin.line = line->integer();
+  if (const auto name = field.find("name")) origin.name = name->text();
+  return origin;
+}
+
+Json kinds_json(const auto& kinds) {
+  Json list = Json::array();
+  for (const Kind kind : kinds) list.push_back(name(kind));
+  return list;
+}
+
+std::vector<Kind> read_kinds(const Field& field) {
+  return field.items<std::vector<Kind>>([](const Field& item) { return parse_kind(item.text()); });
+}
+
+}  // namespace
+
+std::string_view version() { return RANKCHECK_VERSION; }
+
+Json entry_json(const Entry& entry) {
+  Json json = finding_json(entry.finding);
+  json["status"] = name(entry.status);
+  json["count"] = entry.count;
+  for (const Origin& origin : entry.origins) json["found_in"].push_back(origin_json(origin));
+  json["case"] = entry.shrunk_case;
+  json["reproduce"] = entry.reproduce;
+  if (entry.shrunk) json["shrunk"] = finding_json(*entry.shrunk);
+  return json;
+}
+
+Entry read_entry(const Field& field) {
+  Entry entry{read_finding(field),
+              static_cast<Status>(find_name("status", field.at("status").text(), status_names)),
+              field.at("count").integer(),
+              field.at("found_in").items<std::vector<Origin>>(read_origin)};
+  if (entry.origins.empty()) field.at("found_in").fail("is empty");
+  if (const auto shrunk_case = field.find("case")) entry.shrunk_case = shrunk_case->json();
+  entry.reproduce = field.at("reproduce").text();
+  if (const auto shrunk = field.find("shrunk")) entry.shrunk = read_finding(*shrunk);
+  return entry;
+}
+
+Json report_json(const Report& report) {
+  Json json = {{"format", report_format},
+               {"versions", {{"rankcheck", version()}}},
+               {"command", report.command},
+               {"backend", report.backend},
+               {"seed", report.seed ? Json(*report.seed) : Json()},
+               {"profiles", Json::object()},
+               {"fail_on", kinds_json(report.fail_on)},
+               {"seconds", report.seconds},
+               {"exit_status", report.exit_status()}};
+  for (const Profile::Base base : report.profiles) json["profiles"][name(base)] = describe(base);
+  if (report.stopped) json["stopped"] = report.stop_reason;
+  for (const auto& [key, count] : outcome_counts) json["summary"][key] = report.summary.*count;
+  for (const auto& [key, count] : coverage_counts) json["coverage"][key] = report.summary.*count;
+  for (const char* list : {"findings", "notes", "unmet"}) json[list] = Json::array();
+  for (const auto& [key, entry] : report.entries) {
+    json[is_note(entry.finding.kind) ? "notes" : "findings"].push_back(entry_json(entry));
+  }
+  for (const auto& [origin, expected, found] : report.unmet) {
+    json["unmet"].push_back({{"case", origin_json(origin)},
+                             {"expect", kinds_json(expected)},
+                             {"found", kinds_json(found)}});
+  }
+  return json;
+}
+
+Report read_report(const Field& field) {
+  field.require_format(report_format);
+  Report report{field.at("command").text(), field.at("backend").text()};
+  if (const auto seed = field.find("seed")) report.seed = seed->unsigned_integer();
+  report.seconds = field.at("seconds").number();
+  for (const Kind kind : read_kinds(field.at("fail_on"))) report.fail_on.insert(kind);
+  for (size_t base = 0; base < profile_names.size(); ++base) {
+    if (field.at("profiles").find(profile_names[base]))
+      report.profiles.insert(static_cast<Profile::Base>(base));
+  }
+  if (const auto reason = field.find("stopped")) {
+    report.stop(static_cast<ExitStatus>(field.at("exit_status").integer()), reason->text());
+  }
+  for (const auto& [key, count] : outcome_counts)
+    report.summary.*count = field.at("summary").at(key).integer();
+  for (const auto& [key, count] : coverage_counts)
+    report.summary.*count = field.at("coverage").at(key).integer();
+  for (const char* list : {"findings", "notes"}) {
+    for (Entry& entry : field.at(list).items<std::vector<Entry>>(read_entry))
+      report.add(std::move(entry));
+  }
+  report.unmet = field.at("unmet").items<std::vector<Unmet>>([](const Field& item) {
+    return Unmet{read_origin(item.at("case")), read_kinds(item.at("expect")),
+                 read_kinds(item.at("found"))};
+  });
+  return report;
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "properties/finding.h"
+
+namespace rankcheck {
+
+/// `text` with its control characters spelt out, so that it stays on its line and cannot steer a
+/// terminal.
+std::string printable(std::string_view text);
+
+/// `text` as one word for a POSIX shell.
+std::string shell_word(std::string_view text);
+
+/// Aligned columns under a header, with `indent` before each line.
+std::string table_text(const Table& table, std::string_view indent);
+
+/// `1 case`, `12,345 cases`
+std::string count_text(int64_t count, std::string_view noun);
+
+}  // namespace rankcheck
