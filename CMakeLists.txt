@@ -48,7 +48,17 @@ function(rankcheck_library name)
   target_compile_features(rankcheck_${name} PUBLIC cxx_std_20)
 endfunction()
 
+# Element loops need the full vectoriser, and are slow enough to compile to stand alone. Nothing reads
+# the floating-point exception flags, and promising so lets selects vectorise.
+function(rankcheck_vectorise)
+  set_source_files_properties(${ARGN} PROPERTIES
+    COMPILE_OPTIONS "-fno-trapping-math;$<$<CONFIG:Release>:-O3>" SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 add_subdirectory(local_tensor)
+add_subdirectory(properties)
+add_subdirectory(reports)
+add_subdirectory(harness)
 
 if(RANKCHECK_TESTS)
   enable_testing()

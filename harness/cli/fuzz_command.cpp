@@ -1,0 +1,100 @@
+#include "harness/cli/judging.h"
+#include "harness/cli/values.h"
+#include "harness/fuzz.h"
+#include "harness/interrupt.h"
+#include "properties/validate.h"
+#include "reports/files.h"
+#include "reports/text.h"
+
+namespace rankcheck {
+namespace {
+
+constexpr int64_t default_runs_per_subject = 2000;
+constexpr int64_t most_runs = int64_t{1} << 60;
+
+struct FuzzArguments {
+  std::vector<std::string> properties;
+  std::vector<std::string> subjects;
+  std::string world = "1..64";
+  std::string profile;
+  std::optional<std::string> runs;
+  std::optional<std::string> time;
+  std::string seed = "0";
+  std::string corpus;
+  Judging judging;
+};
+
+DrawOptions draw_options(const FuzzArguments& arguments) {
+  const auto [least, most] = parse_interval("--world", arguments.world, 1, max_ranks);
+  DrawOptions options{static_cast<int>(least), static_cast<int>(most)};
+  if (!arguments.profile.empty()) {
+    options.profile = under_key("--profile", [&] { return parse_profile(arguments.profile); });
+  }
+  return options;
+}
+
+void run_fuzz(const FuzzArguments& arguments, Session& session) {
+  const std::vector<Target> targets =
+      select_targets(session.registry, arguments.properties, arguments.subjects);
+  const uint64_t seed = parse_count("--seed", arguments.seed, 0, UINT64_MAX);
+  int64_t runs = arguments.time ? most_runs : default_runs_per_subject * std::ssize(targets);
+  if (arguments.runs)
+    runs = static_cast<int64_t>(parse_count("--runs", *arguments.runs, 0, most_runs));
+  const std::filesystem::path corpus = arguments.corpus;
+  CaseLoader saved(session.registry);
+  if (!corpus.empty()) {
+    require_writable(corpus / "case.json");
+    if (std::filesystem::exists(corpus)) saved.add_path(corpus);
+  }
+  CampaignOptions options = arguments.judging.campaign_options(session, saved.cases());
+  if (arguments.time) options.time = parse_duration("--time", *arguments.time);
+  const CaseSource source{saved.cases(), runs, case_drawer(targets, seed, draw_options(arguments))};
+
+  const InterruptScope interruptible;
+  Report report = run_campaign(session.registry, source, options);
+  report.command = "fuzz";
+  report.seed = seed;
+  std::vector<std::filesystem::path> written;
+  try {
+    if (!corpus.empty()) written = save_new_cases(report, corpus);
+  } catch (const CannotRun& error) {
+    report.stop(ExitStatus::cannot_run, error.what());
+  }
+  arguments.judging.finish(session, report);
+  if (!written.empty()) {
+    fmt::print("saved {} in {}\n", count_text(std::ssize(written), "new case"),
+               printable(arguments.corpus));
+  }
+}
+
+}  // namespace
+
+void add_fuzz_command(CLI::App& app, Session& session) {
+  const auto arguments = std::make_shared<FuzzArguments>();
+  CLI::App& command = *app.add_subcommand("fuzz", "Search for failing cases, and shrink them");
+  command.add_option("properties", arguments->properties, "By default, all")->type_name("PROPERTY");
+  command
+      .add_option("--subject", arguments->subjects, "Subjects to run; `all` adds the faulty ones")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--world", arguments->world, "World sizes; by default 1..64")
+      ->type_name("LOW..HIGH");
+  command
+      .add_option("--profile", arguments->profile,
+                  "One profile; by default each case draws its own")
+      ->type_name("NAME");
+  command.add_option("--runs", arguments->runs, "Cases in all; by default 2000 per subject")
+      ->type_name("N");
+  command.add_option("--time", arguments->time, "Stop searching after this long, such as 60s")
+      ->type_name("TIME");
+  command.add_option("--seed", arguments->seed, "Decides every case; by default 0")->type_name("N");
+  command
+      .add_option("--corpus", arguments->corpus,
+                  "Run the cases saved here first, and save new ones")
+      ->type_name("DIR");
+  arguments->judging.add_to(command);
+  command.callback([arguments, &session] { run_fuzz(*arguments, session); });
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,54 @@
+#include "harness/cli/main.h"
+
+#include "harness/cli/commands.h"
+#include "reports/report_json.h"
+#include "reports/text.h"
+
+namespace rankcheck {
+namespace {
+
+ExitStatus complain(ExitStatus status, std::string_view message) {
+  fmt::print(stderr, "error: {}\n", printable(message));
+  return status;
+}
+
+ExitStatus run_command_line(int argc, const char* const* argv, const Registry& registry) {
+  CLI::App app(
+      "Finds the faults that distributed tensor code shows only at an odd world size, on an "
+      "empty shard or with a NaN on one rank.");
+  app.set_version_flag("--version", fmt::format("rankcheck {}", version()));
+  app.require_subcommand(0, 1);
+  app.footer(
+      "With no command, checks the built-in corpus.\nExit status: 0 passed, 1 a new finding or an "
+      "unmet expect, 2 bad usage or input, 3 could not run, 130 interrupted.");
+  Session session{registry, argv[0]};
+  for (const auto add :
+       {add_check_command, add_fuzz_command, add_layout_command, add_list_command}) {
+    add(app, session);
+  }
+  const std::array default_arguments = {argv[0], "check"};
+  try {
+    argc > 1 ? app.parse(argc, argv)
+             : app.parse(default_arguments.size(), default_arguments.data());
+    if (app.get_subcommands().empty()) throw BadInput("a command is missing; see --help");
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return complain(ExitStatus::bad_input, fmt::format("{}; see --help", error.what()));
+  } catch (const BadInput& error) {
+    return complain(ExitStatus::bad_input, error.what());
+  } catch (const std::exception& error) {
+    return complain(ExitStatus::cannot_run, error.what());
+  }
+  if (std::fflush(stdout) != 0)
+    return complain(ExitStatus::cannot_run, "standard output cannot be written");
+  return session.status;
+}
+
+}  // namespace
+
+int main(int argc, const char* const* argv, const Registry& registry) {
+  return static_cast<int>(run_command_line(argc, argv, registry));
+}
+
+}  // namespace rankcheck

@@ -1,0 +1,3 @@
+#include "harness/cli/main.h"
+
+int main(int argc, char** argv) { return rankcheck::main(argc, argv); }
