@@ -96,7 +96,9 @@ Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const Reducti
 Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const Profile& profile,
             const ReductionSite& site) {
   Folder folder(reducer, terms);
-  for_each_segment(profile, site,
+  ReductionSite scaled = site;
+  scaled.premultiplied = reducer.premultiplies();
+  for_each_segment(profile, scaled,
                    [&](Range elements, const ReductionTree& tree) { folder.run(elements, tree); });
   return std::move(folder).result();
 }

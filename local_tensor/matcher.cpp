@@ -2,6 +2,7 @@
 
 #include "local_tensor/collectives.h"
 #include "local_tensor/errors.h"
+#include "local_tensor/reduction_order.h"
 
 namespace rankcheck {
 namespace {
@@ -22,6 +23,9 @@ void Matcher::post(Request& request) {
   if (reduces(call.collective)) {
     const std::string_view refusal = profile_.refusal(call.input.dtype(), call.reduction.op);
     if (!refusal.empty()) throw Unsupported(fmt::format("{}: {}", name(call.collective), refusal));
+    if (const auto site = find_unlearned_site(profile_, request.group, call)) {
+      throw Unsupported("the learned profile does not cover " + to_string(*site));
+    }
   }
   call.collective == Collective::send_receive ? post_messages(request) : post_collective(request);
 }

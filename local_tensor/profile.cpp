@@ -1,6 +1,24 @@
 #include "local_tensor/profile.h"
 
+#include "local_tensor/tuning.h"
+
 namespace rankcheck {
+
+Profile Profile::tuned(Base base, Tuning tuning) {
+  validate_tuning(base, tuning);
+  std::erase_if(tuning.groups, [](const auto& entry) { return entry.second == Wiring(); });
+  if (tuning == Tuning()) return {base};
+  return {base, std::make_shared<const Tuning>(std::move(tuning))};
+}
+
+const Tuning& Profile::tuning() const {
+  static const Tuning plain;
+  return is_plain() ? plain : *shared_tuning;
+}
+
+bool operator==(const Profile& a, const Profile& b) {
+  return a.base == b.base && (a.shared_tuning == b.shared_tuning || a.tuning() == b.tuning());
+}
 
 Arithmetic Profile::arithmetic() const {
   switch (base) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "local_tensor/dtype.h"
 #include "local_tensor/reduce_op.h"
 
@@ -27,22 +29,32 @@ struct Arithmetic {
   friend bool operator==(const Arithmetic&, const Arithmetic&) = default;
 };
 
+struct Tuning;
+
 /// A backend's way of reducing: its arithmetic here, its order in `reduction_order.h`.
 struct Profile {
   enum class Base : uint8_t { nccl, gloo, ideal };
 
   Base base = Base::nccl;
+  /// Null for a plain profile. Copies share it.
+  std::shared_ptr<const Tuning> shared_tuning;
 
   static Profile nccl() { return {Base::nccl}; }
   static Profile gloo() { return {Base::gloo}; }
   static Profile ideal() { return {Base::ideal}; }
+
+  /// Throws BadInput where `validate_tuning` does.
+  static Profile tuned(Base base, Tuning tuning);
+
+  bool is_plain() const { return shared_tuning == nullptr; }
+  const Tuning& tuning() const;
 
   Arithmetic arithmetic() const;
 
   /// Why the backend declines this reduction, or nothing if it takes it.
   std::string_view refusal(DType dtype, ReduceOp op) const;
 
-  friend bool operator==(const Profile&, const Profile&) = default;
+  friend bool operator==(const Profile& a, const Profile& b);
 };
 
 inline constexpr std::array<std::string_view, 3> profile_names = {"nccl", "gloo", "ideal"};

@@ -26,6 +26,7 @@ class Rank {
   Communicator along(int mesh_dim) const { return along(MeshDims{mesh_dim}); }
 
   Kernels& kernels() const { return *kernels_; }
+  Transport& transport() const { return *transport_; }
 
  private:
   const Mesh* mesh_;

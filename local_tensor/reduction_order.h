@@ -3,6 +3,7 @@
 // In which order a profile reduces each element.
 
 #include <functional>
+#include <optional>
 
 #include "local_tensor/call.h"
 #include "local_tensor/group.h"
@@ -20,7 +21,25 @@ struct ReductionSite {
   int64_t count;
   int64_t element_bytes;
   int root = 0;
+  /// Whether terms are scaled first. An unpinned NCCL may pick another algorithm for that.
+  bool premultiplied = false;
+
+  /// The same site without what cannot matter: the group's tag, and the root of a rootless call.
+  ReductionSite key() const;
+
+  friend auto operator<=>(const ReductionSite&, const ReductionSite&) = default;
 };
+
+/// `all_reduce of 5 4-byte elements on ranks 0-2`
+std::string to_string(const ReductionSite& site);
+
+/// The key of the call's site, unless every order gives the same bits.
+std::optional<ReductionSite> site_where_order_shows(const Arithmetic& arithmetic,
+                                                    const Group& group, const Call& call);
+
+/// The same, but only where `profile` is a learned one and has not learned that site.
+std::optional<ReductionSite> find_unlearned_site(const Profile& profile, const Group& group,
+                                                 const Call& call);
 
 using SegmentVisitor = std::function<void(Range elements, const ReductionTree& tree)>;
 

@@ -23,6 +23,11 @@ ReductionTree ring_chain(int size, int first, int step) {
   return tree;
 }
 
+ReductionTree relabel(ReductionTree tree, std::span<const int> members) {
+  for (Merge& merge : tree) merge = {members[merge.into], members[merge.from]};
+  return tree;
+}
+
 ReductionTree balanced_tree(int size) {
   ReductionTree tree;
   for (int gap = 1; gap < size; gap *= 2) {

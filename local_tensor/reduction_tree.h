@@ -26,6 +26,9 @@ ReductionTree chain(std::span<const int> members);
 /// The chain `first`, `first + step`, ... around a ring of `size`, where `step` is 1 or -1.
 ReductionTree ring_chain(int size, int first, int step);
 
+/// `tree` with each member `m` replaced by `members[m]`.
+ReductionTree relabel(ReductionTree tree, std::span<const int> members);
+
 /// Neighbours pair up, then neighbouring pairs, and so on.
 ReductionTree balanced_tree(int size);
 
