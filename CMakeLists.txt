@@ -55,7 +55,10 @@ function(rankcheck_vectorise)
     COMPILE_OPTIONS "-fno-trapping-math;$<$<CONFIG:Release>:-O3>" SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
+include(cuda_backend/find_cuda.cmake)
+
 add_subdirectory(local_tensor)
+add_subdirectory(cuda_backend)
 add_subdirectory(properties)
 add_subdirectory(reports)
 add_subdirectory(harness)

@@ -18,4 +18,5 @@ rankcheck_library(harness)
 target_sources(rankcheck_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/builtin_corpus.cpp)
 target_link_libraries(rankcheck_harness PUBLIC rankcheck_reports rankcheck_rapidcheck)
 
+add_subdirectory(replay)
 add_subdirectory(cli)
