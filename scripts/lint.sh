@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Runs clang-format, ShellCheck and clang-tidy on all sources, tests included.
+set -euo pipefail
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+install_packages "${build_packages[@]}" "${test_packages[@]}" clang-format clang-tidy git jq shellcheck
+cd "$root"
+sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
+sources '*.h' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
+sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR --exclude=SC1091
+
+# Each entry is a batch of sources, so that the headers that they share are analysed once.
+configure build -DRANKCHECK_TESTS=ON
+jq -j '.[].file | select(test("\\.(cxx|cpp)$") and (test("builtin_corpus|/nanobind") | not)) + "\u0000"' \
+  build/compile_commands.json |
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option \
+    --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-fno-caret-diagnostics
