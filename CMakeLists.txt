@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(rankcheck VERSION 0.1.0 LANGUAGES CXX)
 
 option(RANKCHECK_TESTS "Build the tests and benchmarks" OFF)
+option(RANKCHECK_PYTHON "Build the Python module" OFF)
 option(RANKCHECK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RANKCHECK_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -62,6 +63,9 @@ add_subdirectory(cuda_backend)
 add_subdirectory(properties)
 add_subdirectory(reports)
 add_subdirectory(harness)
+if(RANKCHECK_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(RANKCHECK_TESTS)
   enable_testing()

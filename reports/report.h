@@ -39,6 +39,9 @@ struct Entry {
   std::string reproduce;
   /// What the shrunk form of a given case shows, if that is something else.
   std::optional<Finding> shrunk;
+  /// For a finding in Python code: a program that shows it, and other subjects with its root cause.
+  std::string script;
+  std::vector<std::string> also;
 };
 
 /// A case that showed none of what its `expect` lists.

@@ -54,6 +54,8 @@ Json entry_json(const Entry& entry) {
   json["case"] = entry.shrunk_case;
   json["reproduce"] = entry.reproduce;
   if (entry.shrunk) json["shrunk"] = finding_json(*entry.shrunk);
+  if (!entry.script.empty()) json["script"] = entry.script;
+  if (!entry.also.empty()) json["also"] = entry.also;
   return json;
 }
 
@@ -66,6 +68,9 @@ Entry read_entry(const Field& field) {
   if (const auto shrunk_case = field.find("case")) entry.shrunk_case = shrunk_case->json();
   entry.reproduce = field.at("reproduce").text();
   if (const auto shrunk = field.find("shrunk")) entry.shrunk = read_finding(*shrunk);
+  if (const auto script = field.find("script")) entry.script = script->text();
+  if (const auto also = field.find("also"))
+    entry.also = also->items<std::vector<std::string>>(&Field::text);
   return entry;
 }
 

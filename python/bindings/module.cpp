@@ -1,0 +1,37 @@
+#include "python/bindings/module.h"
+
+#include "local_tensor/mesh.h"
+#include "local_tensor/profile.h"
+#include "reports/report_json.h"
+
+namespace rankcheck::python {
+
+nb::object to_python(const Json& json) {
+  return nb::module_::import_("json").attr("loads")(json_text(json));
+}
+
+Json from_python(nb::handle object) {
+  return parse_json(nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(object)));
+}
+
+}  // namespace rankcheck::python
+
+NB_MODULE(_core, module) {
+  using namespace rankcheck;
+  using namespace rankcheck::python;
+  // A rank that is stuck in native code keeps its objects until the process ends.
+  nb::set_leak_warnings(false);
+  // Translators are tried from the last to the first.
+  const nb::exception<BadInput> bad_input(module, "BadInput", PyExc_ValueError);
+  const nb::exception<OutOfMemory> out_of_memory(module, "OutOfMemory", bad_input);
+  const nb::exception<Unsupported> unsupported(module, "Unsupported", PyExc_RuntimeError);
+  const nb::exception<CannotRun> cannot_run(module, "CannotRun", PyExc_RuntimeError);
+
+  module.attr("version") = version();
+  module.attr("max_ranks") = max_ranks;
+  module.attr("dtype_names") = std::vector(dtype_names.begin(), dtype_names.end());
+  module.attr("profile_names") = std::vector(profile_names.begin(), profile_names.end());
+  bind_tensor(module);
+  bind_simulation(module);
+  bind_report(module);
+}

@@ -1,0 +1,93 @@
+#include "python/bindings/module.h"
+#include "reports/files.h"
+#include "reports/finding_json.h"
+#include "reports/report_json.h"
+#include "reports/terminal.h"
+
+namespace rankcheck::python {
+namespace {
+
+Report make_report(std::string command, std::optional<uint64_t> seed,
+                   const std::vector<std::string>& fail_on) {
+  Report report{.command = std::move(command), .seed = seed};
+  for (const std::string& kind : fail_on) report.fail_on.insert(parse_kind(kind));
+  return report;
+}
+
+/// Takes from a finding's dict what belongs to the entry that it stands for.
+void describe_entry(Entry& entry, const Field& field) {
+  if (const auto described = field.find("case")) entry.shrunk_case = described->json();
+  if (const auto command = field.find("reproduce")) entry.reproduce = command->text();
+  if (const auto script = field.find("script")) entry.script = script->text();
+  if (const auto also = field.find("also")) {
+    entry.also = also->items<std::vector<std::string>>(&Field::text);
+  }
+}
+
+bool add_case(Report& report, nb::handle findings, const Profile& profile, std::string file,
+              std::string name, bool uneven, bool empty_shard, bool nonfinite) {
+  const Json json = from_python(findings);
+  const Field list(json);
+  Verdict verdict;
+  for (size_t i = 0; i < list.size(); ++i) verdict.add(read_finding(list.at(i)));
+  const Origin origin{report.summary.cases, std::move(file), 0, std::move(name)};
+  const bool failed = report.add({.profile = profile}, {uneven, empty_shard, nonfinite},
+                                 std::move(verdict), origin);
+  for (size_t i = 0; i < list.size(); ++i) {
+    const auto entry = report.entries.find({read_finding(list.at(i)).id(), Status::fresh});
+    if (entry != report.entries.end() && entry->second.origins[0].index == origin.index) {
+      describe_entry(entry->second, list.at(i));
+    }
+  }
+  return failed;
+}
+
+/// Numbers the cases of `part` after those that the report has.
+void append_report(Report& report, Report part) {
+  for (auto& [key, entry] : part.entries) {
+    for (Origin& origin : entry.origins) origin.index += report.summary.cases;
+  }
+  report.seconds += part.seconds;
+  report.merge(std::move(part));
+}
+
+}  // namespace
+
+void bind_report(nb::module_& module) {
+  nb::class_<Report>(module, "Report")
+      .def(nb::new_(&make_report), "command"_a, "seed"_a = nb::none(), "fail_on"_a = nb::tuple())
+      .def_static(
+          "from_dict",
+          [](nb::handle dict) {
+            const Json json = from_python(dict);
+            return read_report(Field(json));
+          },
+          "report"_a)
+      .def_rw("seconds", &Report::seconds)
+      .def("add_case", &add_case, "findings"_a, "profile"_a, nb::kw_only(), "file"_a = "",
+           "name"_a = "", "uneven"_a = false, "empty_shard"_a = false, "nonfinite"_a = false)
+      .def("append", &append_report, "part"_a)
+      .def(
+          "stop",
+          [](Report& report, uint8_t status, std::string reason) {
+            report.stop(static_cast<ExitStatus>(status), std::move(reason));
+          },
+          "exit_status"_a, "reason"_a)
+      .def_prop_ro("exit_status",
+                   [](const Report& report) { return static_cast<int>(report.exit_status()); })
+      .def("to_dict", [](const Report& report) { return to_python(report_json(report)); })
+      .def("json", [](const Report& report) { return json_text(report_json(report), 2) + "\n"; })
+      .def(
+          "text",
+          [](const Report& report, bool colour, bool verbose) {
+            return terminal_text(report, {colour, verbose});
+          },
+          "colour"_a = false, "verbose"_a = false);
+  module.def(
+      "write_file", [](const std::string& path, std::string_view text) { write_file(path, text); },
+      "path"_a, "text"_a);
+  module.def(
+      "require_writable", [](const std::string& path) { require_writable(path); }, "path"_a);
+}
+
+}  // namespace rankcheck::python

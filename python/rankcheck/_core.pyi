@@ -1,0 +1,139 @@
+"""The C++ core. Findings and reports cross as the dicts of a JSON report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, final
+
+version: str
+max_ranks: int
+dtype_names: list[str]
+profile_names: list[str]
+
+class BadInput(ValueError):
+    """An argument or option that cannot be used as given."""
+
+class OutOfMemory(BadInput):
+    """Work that needs more memory than the process may take."""
+
+class Unsupported(RuntimeError):
+    """A clean refusal, such as a reduction that the simulated backend does not have."""
+
+class CannotRun(RuntimeError):
+    """The machine or the installation, not the input, prevents a run."""
+
+@final
+class Profile:
+    """A backend's way of reducing, from what a case file takes as its `profile`."""
+
+    def __init__(self, profile: str | Mapping[str, Any]) -> None: ...
+    @property
+    def base(self) -> str: ...
+
+@final
+class Tensor:
+    """A copy of the bytes of a dense buffer: anything with DLPack or the buffer protocol."""
+
+    def __init__(self, buffer: object, dtype: str, shape: Sequence[int]) -> None: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def numel(self) -> int: ...
+    def copy_to(self, buffer: object, offset_bytes: int = 0) -> int:
+        """Fills `buffer` with the bytes from an offset on, and returns the offset after them."""
+
+def concatenate(parts: Sequence[Tensor]) -> Tensor: ...
+
+@final
+class Group:
+    """World ranks, in order. Groups with different tags never meet."""
+
+    def __init__(self, ranks: Sequence[int], tag: int) -> None: ...
+
+@final
+class Request:
+    @property
+    def done(self) -> bool: ...
+    def take_result(self) -> Tensor: ...
+
+@final
+class Simulation:
+    """Matches and performs the calls of one run. It never blocks.
+
+    `index` is the caller's position in the group, as roots and peers are. `origin` says where the
+    call was made.
+    """
+
+    def __init__(self, world_size: int, profile: Profile, keep_cases: bool) -> None: ...
+    def post(
+        self,
+        group: Group,
+        index: int,
+        origin: str,
+        collective: str,
+        input: Tensor,
+        receive_count: int,
+        op: str = "sum",
+        scalar: float = 1.0,
+        root: int = 0,
+        send_splits: Sequence[int] = (),
+        receive_splits: Sequence[int] = (),
+    ) -> Request: ...
+    def send(self, group: Group, index: int, origin: str, peer: int, tensor: Tensor) -> Request: ...
+    def receive(
+        self, group: Group, index: int, origin: str, peer: int, dtype: str, count: int
+    ) -> Request: ...
+    def judge(
+        self, thrown: Sequence[tuple[int, str, str, bool]], waits: Mapping[int, tuple[str, str]]
+    ) -> dict[str, Any] | None:
+        """Why the run did not finish, if it did not; without property and subject.
+
+        `thrown` has the rank, type and message of each exception, and whether it is a refusal.
+        `waits` has a site and a description for each rank that waits for anything but a call.
+        """
+
+    @property
+    def differs_from_ideal(self) -> bool:
+        """Whether any reduction so far would have gone differently under `ideal`."""
+
+    @property
+    def cases(self) -> list[str]:
+        """With `keep_cases`, each distinct completed call as a line of a .jsonl case file."""
+
+@final
+class Report:
+    seconds: float
+
+    def __init__(
+        self, command: str, seed: int | None = None, fail_on: Sequence[str] = ()
+    ) -> None: ...
+    @staticmethod
+    def from_dict(report: Mapping[str, Any]) -> Report: ...
+    def add_case(
+        self,
+        findings: Sequence[Mapping[str, Any]],
+        profile: Profile,
+        *,
+        file: str = "",
+        name: str = "",
+        uneven: bool = False,
+        empty_shard: bool = False,
+        nonfinite: bool = False,
+    ) -> bool:
+        """Counts a case with its finding and notes, and returns whether it failed.
+
+        The first case that gives an id supplies its `case`, `reproduce`, `script` and `also`.
+        """
+
+    def append(self, part: Report) -> None: ...
+    def stop(self, exit_status: int, reason: str) -> None: ...
+    @property
+    def exit_status(self) -> int: ...
+    def to_dict(self) -> dict[str, Any]: ...
+    def json(self) -> str: ...
+    def text(self, colour: bool = False, verbose: bool = False) -> str: ...
+
+def write_file(path: str, text: str) -> None:
+    """Replaces the file all at once, and makes the folders above it."""
+
+def require_writable(path: str) -> None: ...

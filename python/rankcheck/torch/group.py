@@ -1,0 +1,273 @@
+"""The process group: states each c10d call to the simulator, as the profile's backend would."""
+
+# The base class also has a shorthand for most methods, which `GroupBase` takes care of.
+# mypy: disable-error-code="override"
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from rankcheck import _core
+from rankcheck.torch import internals, location
+from rankcheck.torch.rank import Transfer, Work, current_rank
+from rankcheck.torch.tensors import DTYPE_NAMES, dense, to_core, wire_format
+
+Tensors = Sequence[torch.Tensor]
+
+_OPS = {
+    "SUM": "sum",
+    "AVG": "avg",
+    "PRODUCT": "prod",
+    "MIN": "min",
+    "MAX": "max",
+    "PREMUL_SUM": "premul_sum",
+}
+
+
+def _reduction(collective: str, options: Any, tensor: torch.Tensor) -> dict[str, Any]:
+    name = "SUM" if options is None else options.reduceOp.op.name
+    if name not in _OPS or tensor.dtype not in DTYPE_NAMES:
+        raise _core.Unsupported(f"{collective}: {name} of {tensor.dtype} is not simulated")
+    if name == "PREMUL_SUM":
+        return {"op": _OPS[name], "scalar": internals.premul_factor(options.reduceOp)}
+    return {"op": _OPS[name]}
+
+
+def _root(options: Any) -> int:
+    return 0 if options is None else int(options.rootRank)
+
+
+def _is_even(tensors: Tensors) -> bool:
+    return len({tensor.numel() for tensor in tensors}) <= 1
+
+
+class SimulatedGroup(internals.GroupBase):
+    def __init__(self, name: str, ranks: list[int], index: int, size: int) -> None:
+        super().__init__(index, size)
+        self._key = (name, tuple(ranks))
+        self._group = _core.Group(ranks, current_rank().tag(self._key))
+        self._owner = current_rank().identity
+        self._index = index
+        self._size = size
+        self._coalesced: list[Work] | None = None
+
+    def __repr__(self) -> str:
+        return f"SimulatedGroup(ranks={list(self._key[1])}, rank={self._index})"
+
+    def _simulation(self) -> _core.Simulation:
+        rank = current_rank()
+        if rank.identity != self._owner:
+            raise _core.CannotRun(
+                f"rank {rank.index} uses a process group of another rank or run. Ranks share the "
+                "modules that were imported before the run, so keep groups and meshes out of their "
+                "globals and caches, or import those modules inside the function"
+            )
+        return rank.run.simulation
+
+    def _post(
+        self,
+        collective: str,
+        like: torch.Tensor,
+        inputs: Tensors,
+        outputs: Tensors,
+        **settings: Any,
+    ) -> Transfer:
+        """Sends `inputs` back to back and expects what fills `outputs`, in the dtype of `like`."""
+        for tensor in (*inputs, *outputs):
+            if tensor.dtype != like.dtype:
+                raise TypeError(f"{collective}: its tensors mix {like.dtype} and {tensor.dtype}")
+        parts = [to_core(dense(tensor)) for tensor in inputs or [dense(like).new_empty(0)]]
+        outputs = [dense(tensor) for tensor in outputs]
+        request = self._simulation().post(
+            self._group,
+            self._index,
+            location.of_stack(),
+            collective,
+            parts[0] if len(parts) == 1 else _core.concatenate(parts),
+            sum(wire_format(tensor)[1] for tensor in outputs),
+            **settings,
+        )
+        return request, outputs
+
+    def _reduce(
+        self, collective: str, inputs: Tensors, outputs: Tensors, options: Any, root: int = 0
+    ) -> Transfer:
+        reduction = _reduction(collective, options, inputs[0])
+        return self._post(collective, inputs[0], inputs, outputs, root=root, **reduction)
+
+    def _work(self, *transfers: Transfer, result: Tensors | None = None) -> Work:
+        if result is None:
+            result = [tensor for _, outputs in transfers for tensor in outputs]
+        work = Work(current_rank(), list(transfers), result)
+        if self._coalesced is not None:
+            self._coalesced.append(work)
+        return work
+
+    def _one_each(self, collective: str, tensors: Tensors) -> Tensors:
+        if len(tensors) != self._size:
+            raise ValueError(
+                f"{collective}: needs a list of {self._size} tensors, one for each rank, "
+                f"not of {len(tensors)}"
+            )
+        return tensors
+
+    def _is_gloo(self) -> bool:
+        return current_rank().run.profile.base == "gloo"
+
+    def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
+        return self._work(*(self._reduce("all_reduce", [t], [t], opts) for t in tensors))
+
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
+        if self._is_gloo():
+            return self._work(self._reduce("all_reduce", tensors, tensors, opts))
+        return self.allreduce(tensors, opts)
+
+    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
+        root = _root(opts)
+        outputs = tensors if root == self._index else []
+        return self._work(self._reduce("reduce", tensors, outputs, opts, root), result=tensors)
+
+    def _broadcast(self, sent: torch.Tensor, output: torch.Tensor, root: int) -> Transfer:
+        inputs = [sent] if root == self._index else []
+        return self._post("broadcast", sent, inputs, [output], root=root)
+
+    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
+        return self._work(*(self._broadcast(t, t, _root(opts)) for t in tensors))
+
+    def _all_gather(self, outputs: Tensors, sent: torch.Tensor) -> list[Transfer]:
+        if _is_even(self._one_each("all_gather", outputs)):
+            return [self._post("all_gather", sent, [sent], outputs)]
+        return [self._broadcast(sent, output, root) for root, output in enumerate(outputs)]
+
+    def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        return self._work(*self._all_gather(outputs[0], inputs[0]))
+
+    def allgather_coalesced(
+        self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None
+    ) -> Work:
+        pairs = zip(zip(*outputs, strict=True), inputs, strict=True)
+        return self._work(*(transfer for pair in pairs for transfer in self._all_gather(*pair)))
+
+    def all_gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
+        return self.all_gather_single_coalesced([output], [sent])
+
+    def all_gather_single_coalesced(
+        self, outputs: Tensors, inputs: Tensors, opts: Any = None
+    ) -> Work:
+        pairs = zip(outputs, inputs, strict=True)
+        return self._work(*(self._post("all_gather", sent, [sent], [out]) for out, sent in pairs))
+
+    def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
+        chunks = self._one_each("reduce_scatter", inputs[0])
+        if _is_even(chunks) and not self._is_gloo():
+            return self._work(self._reduce("reduce_scatter", chunks, outputs, opts))
+        transfers = []
+        for root, chunk in enumerate(chunks):
+            mine = outputs if root == self._index else []
+            if self._is_gloo():
+                kept = mine or [torch.empty_like(chunk)]
+                transfers.append(self._reduce("all_reduce", [chunk], kept, opts))
+            else:
+                transfers.append(self._reduce("reduce", [chunk], mine, opts, root))
+        return self._work(*transfers, result=outputs)
+
+    def reduce_scatter_single(
+        self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None
+    ) -> Work:
+        return self.reduce_scatter_single_coalesced([output], [sent], opts)
+
+    def reduce_scatter_single_coalesced(
+        self, outputs: Tensors, inputs: Tensors, opts: Any = None
+    ) -> Work:
+        pairs = zip(outputs, inputs, strict=True)
+        return self._work(*(self._reduce("reduce_scatter", [i], [out], opts) for out, i in pairs))
+
+    def _even_parts(self, collective: str, lists: Sequence[Tensors], root: int) -> Tensors:
+        if root != self._index:
+            return []
+        if not _is_even(self._one_each(collective, lists[0])):
+            sizes = [tensor.numel() for tensor in lists[0]]
+            raise ValueError(f"{collective}: needs tensors of one size, not of sizes {sizes}")
+        return lists[0]
+
+    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        parts = self._even_parts("gather", outputs, _root(opts))
+        return self._work(self._post("gather", inputs[0], inputs, parts, root=_root(opts)))
+
+    def gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
+        outputs = [output] if _root(opts) == self._index else []
+        return self._work(self._post("gather", sent, [sent], outputs, root=_root(opts)))
+
+    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
+        parts = self._even_parts("scatter", inputs, _root(opts))
+        return self._work(self._post("scatter", outputs[0], parts, outputs, root=_root(opts)))
+
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
+        sent, expected = (
+            [wire_format(tensor)[1] for tensor in self._one_each("all_to_all", tensors)]
+            for tensors in (inputs, outputs)
+        )
+        splits = {"send_splits": sent, "receive_splits": expected}
+        return self._work(self._post("all_to_all", inputs[0], inputs, outputs, **splits))
+
+    def _element_splits(self, tensor: torch.Tensor, rows: Sequence[int] | None) -> list[int]:
+        length = len(tensor)
+        if not rows and length % self._size != 0:
+            raise ValueError(f"all_to_all: {length} rows do not divide among {self._size} ranks")
+        if rows and sum(rows) != length:
+            raise ValueError(f"all_to_all: splits {list(rows)} do not add up to {length} rows")
+        width = wire_format(tensor)[1] // max(length, 1)
+        return [count * width for count in rows or ()]
+
+    def all_to_all_single(
+        self,
+        output: torch.Tensor,
+        sent: torch.Tensor,
+        output_rows: Sequence[int] | None,
+        sent_rows: Sequence[int] | None,
+        opts: Any = None,
+    ) -> Work:
+        splits = {
+            "send_splits": self._element_splits(sent, sent_rows),
+            "receive_splits": self._element_splits(output, output_rows),
+        }
+        return self._work(self._post("all_to_all", sent, [sent], [output], **splits))
+
+    def barrier(self, opts: Any = None) -> Work:
+        return self._work(self._post("barrier", torch.empty(0, device="cpu"), [], []))
+
+    def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
+        self.barrier().wait()
+
+    def _channel(self, tag: int) -> _core.Group:
+        """Gloo matches messages by their tag. NCCL ignores it."""
+        if tag == 0 or not self._is_gloo():
+            return self._group
+        return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
+
+    def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
+        sent = to_core(dense(tensors[0]))
+        channel = self._channel(tag)
+        request = self._simulation().send(channel, self._index, location.of_stack(), peer, sent)
+        return self._work((request, []), result=tensors)
+
+    def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
+        output = dense(tensors[0])
+        request = self._simulation().receive(
+            self._channel(tag), self._index, location.of_stack(), peer, *wire_format(output)
+        )
+        return self._work((request, [output]))
+
+    def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
+        raise _core.Unsupported("recv: name the sender; NCCL cannot receive from any rank")
+
+    def start_coalescing(self, device: object) -> None:
+        self._coalesced = []
+
+    def end_coalescing(self, device: object) -> Work:
+        works, self._coalesced = self._coalesced or [], None
+        return Work.joining(current_rank(), works)
+
+
+internals.register_backend(SimulatedGroup)

@@ -1,0 +1,70 @@
+"""Finds the user's own line among the frames of PyTorch and other libraries."""
+
+import enum
+import functools
+import os
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+import torch
+
+import rankcheck
+
+
+class Owner(enum.IntEnum):
+    USER = 0
+    LIBRARY = 1
+    TORCH = 2
+    RUNTIME = 3
+
+
+def _folder(path: str) -> str:
+    return os.path.join(os.path.realpath(path), "")
+
+
+_FOLDERS = [
+    (_folder(rankcheck.__path__[0]), Owner.RUNTIME),
+    (_folder(torch.__path__[0]), Owner.TORCH),
+    *((_folder(p), Owner.LIBRARY) for p in (*site.getsitepackages(), site.getusersitepackages())),
+    (_folder(sysconfig.get_path("stdlib")), Owner.RUNTIME),
+]
+
+
+@functools.cache
+def owner(file: str) -> Owner:
+    if file.startswith("<frozen"):
+        return Owner.RUNTIME
+    path = os.path.realpath(file)
+    return next((owner for folder, owner in _FOLDERS if path.startswith(folder)), Owner.USER)
+
+
+def _closest(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """`file:line` of the first frame among those that are most the user's."""
+    best, place = Owner.RUNTIME, ""
+    for frame, line in frames:
+        found = owner(frame.f_code.co_filename)
+        if found < best:
+            best, place = found, f"{frame.f_code.co_filename}:{line}"
+            if found is Owner.USER:
+                break
+    return place
+
+
+def of_stack(frame: FrameType | None = None) -> str:
+    """Where the user's code is, in the stack that ends at `frame` or else here."""
+    frame = frame or sys._getframe(1)
+    caller: FrameType | None = frame
+    # Nearly every call comes from the user's code, and asking a frame for its line is slow.
+    while caller is not None:
+        if owner(caller.f_code.co_filename) is Owner.USER:
+            return f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        caller = caller.f_back
+    return _closest(traceback.walk_stack(frame))
+
+
+def of_exception(error: BaseException) -> str:
+    return _closest(reversed(list(traceback.walk_tb(error.__traceback__))))

@@ -1,0 +1,182 @@
+"""A simulated rank as its own thread sees it: its calls in flight, and its ways of waiting."""
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from rankcheck import _core
+from rankcheck.torch import internals, location, tensors
+from rankcheck.torch.process_state import RankState
+from rankcheck.torch.scheduler import Scheduler
+
+MAX_IDLE_POLLS = 1000
+"""After this many polls per rank, during which no rank makes a call, polling counts as waiting."""
+
+Transfer = tuple[_core.Request, Sequence[torch.Tensor]]
+"""A posted call, and the tensors that its result fills."""
+
+_identities = itertools.count(1)
+_thread = threading.local()
+
+
+@dataclass
+class Run:
+    """What the ranks share during one call of a world."""
+
+    simulation: _core.Simulation
+    profile: _core.Profile
+    idle_polls: int = 0
+
+
+class Rank:
+    scheduler: Scheduler
+    run: Run
+
+    def __init__(self, index: int, size: int, store: dist.Store, tags: dict[object, int]) -> None:
+        self.index = index
+        self.world_size = size
+        self.store = store
+        self.identity = next(_identities)
+        self.state = RankState()
+        self.unclaimed: dict[int, Work] = {}
+        """By id, the work that nobody has waited for."""
+        self.waiting: tuple[str, str] | None = None
+        """The site and description of a wait for anything but a call."""
+        self._tags = tags
+        self._undelivered: list[Work] = []
+
+    def enter(self) -> None:
+        _thread.rank = self
+
+    def tag(self, key: object) -> int:
+        """A number that all ranks of the world get for `key`, and for no other."""
+        return self._tags.setdefault(key, len(self._tags))
+
+    def track(self, work: "Work") -> None:
+        self.run.idle_polls = 0
+        self._undelivered.append(work)
+        self.unclaimed[id(work)] = work
+
+    def deliver(self) -> None:
+        """Writes the results of all calls that are complete.
+
+        This happens only when the rank waits or polls, so that reading a result too early gives
+        the old values on every rank, and not just on those that came first.
+        """
+        while work := next((work for work in self._undelivered if work.is_done()), None):
+            self._undelivered.remove(work)
+            work.deliver()
+
+    def wait_for(self, condition: Callable[[], bool], site: str, what: str) -> None:
+        """Waits for something that is not a call."""
+        if not condition():
+            self.waiting = (site, f"waits forever for {what} at {location.of_stack()}")
+            self.scheduler.wait_until(condition)
+            self.waiting = None
+
+    def wait_for_future(self, future: Any) -> None:
+        while not future.done() and self._undelivered:
+            self.scheduler.wait_until(lambda: any(work.is_done() for work in self._undelivered))
+            self.deliver()
+
+    def poll(self, condition: Callable[[], bool], wait: Callable[[], object]) -> bool:
+        """Whether `condition` holds once the others have had a turn."""
+        if not condition():
+            self.run.idle_polls += 1
+            if self.run.idle_polls > MAX_IDLE_POLLS * self.world_size:
+                wait()
+            else:
+                self.scheduler.pause()
+        return condition()
+
+    def finish(self) -> None:
+        """Ends a call: delivers what is complete, and forgets the rest."""
+        self.deliver()
+        for work in self._undelivered:
+            work.abandon()
+        self._undelivered.clear()
+        works, self.unclaimed = self.unclaimed, {}
+        for work in works.values():
+            internals.drop_functional_work(work.result())
+
+
+def running_rank() -> Rank | None:
+    """The rank whose thread this is."""
+    return getattr(_thread, "rank", None)
+
+
+def current_rank() -> Rank:
+    rank = running_rank()
+    if rank is None:
+        raise _core.CannotRun(
+            "a simulated process group works only in its rank's own thread, while the run lasts"
+        )
+    return rank
+
+
+class Work(dist.Work):
+    """Calls in flight. `result` is what its future holds."""
+
+    def __init__(
+        self, rank: Rank, transfers: list[Transfer], result: Sequence[torch.Tensor]
+    ) -> None:
+        super().__init__()
+        self._rank = rank
+        self._transfers = transfers
+        self._result = list(result)
+        self._future: torch.futures.Future[list[torch.Tensor]] | None = None
+        self._delivered = False
+        rank.track(self)
+
+    @staticmethod
+    def joining(rank: Rank, works: Sequence["Work"]) -> "Work":
+        """Work that is complete when all of `works` are."""
+        requests: list[Transfer] = [(request, []) for w in works for request, _ in w._transfers]
+        return Work(rank, requests, [tensor for work in works for tensor in work._result])
+
+    def is_done(self) -> bool:
+        return all(request.done for request, _ in self._transfers)
+
+    def deliver(self) -> None:
+        for request, outputs in self._transfers:
+            if outputs:
+                tensors.fill(outputs, request.take_result())
+        self.abandon()
+        if self._future is not None:
+            self._future.set_result(self._result)
+
+    def abandon(self) -> None:
+        self._transfers = []
+        self._delivered = True
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if not self._delivered:
+            current_rank().scheduler.wait_until(self.is_done)
+            self._rank.deliver()
+        self._rank.unclaimed.pop(id(self), None)
+        return True
+
+    def is_completed(self) -> bool:
+        return self._delivered or (current_rank().poll(self.is_done, self.wait) and self.wait())
+
+    def is_success(self) -> bool:
+        return True
+
+    def result(self) -> list[torch.Tensor]:
+        return self._result
+
+    def get_future(self) -> torch.futures.Future[list[torch.Tensor]]:
+        # DDP waits for its futures in C++, where a rank cannot hand over the turn.
+        if internals.in_backward():
+            self.wait()
+        if self._future is None:
+            self._future = torch.futures.Future()
+            if self._delivered:
+                self._future.set_result(self._result)
+        return self._future

@@ -1,0 +1,183 @@
+"""Ranks as threads, of which exactly one runs at a time, in an order that never varies.
+
+A rank runs until it must wait, then hands the turn to the next one that can go on. When none can,
+the turn returns to the host, the thread that started the run.
+"""
+
+import ctypes
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import FrameType
+from typing import Protocol
+
+_GRACE_SECONDS = 2.0
+
+
+class Abandoned(BaseException):
+    """Unwinds a rank whose run is over. It is no Exception, so that handlers let it pass."""
+
+
+class Context(Protocol):
+    """What a process would have to itself."""
+
+    def save(self) -> None: ...
+    def load(self) -> None: ...
+
+
+@dataclass
+class Overdue:
+    """A rank kept the turn for too long."""
+
+    rank: int
+    frame: FrameType | None
+
+
+def _always() -> bool:
+    return True
+
+
+class _Seat:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.turn = threading.Lock()
+        self.turn.acquire()
+        self.job: Callable[[], None] | None = None
+        self.can_run: Callable[[], bool] | None = None
+        """None unless the rank has a job and waits for the turn."""
+
+
+class Scheduler:
+    def __init__(self, host: Context, ranks: Sequence[Context]) -> None:
+        self._host = _Seat(host)
+        self._seats = [_Seat(context) for context in ranks]
+        self._threads: list[threading.Thread] = []
+        self._handing_over = threading.Lock()
+        self._holder = -1
+        """The rank that has the turn, or -1 for the host."""
+        self._turn_started = 0.0
+        self._unwinding = False
+        self.closed = False
+        try:
+            for rank in range(len(ranks)):
+                thread = threading.Thread(
+                    target=self._serve, args=(rank,), name=f"rank {rank}", daemon=True
+                )
+                thread.start()
+                self._threads.append(thread)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, jobs: Sequence[Callable[[], None]], timeout: float | None) -> Overdue | None:
+        """Runs one job on each rank, until all have ended or none can go on. Jobs must not raise.
+
+        After an exception such as KeyboardInterrupt, or an overdue rank, only `close` is left.
+        """
+        self._unwinding = False
+        for seat, job in zip(self._seats, jobs, strict=True):
+            seat.job, seat.can_run = job, _always
+        return self._lend_turn(timeout)
+
+    def unwind(self, timeout: float | None) -> Overdue | None:
+        """Ends the jobs that `run` left waiting, by raising Abandoned in them."""
+        self._unwinding = True
+        return self._lend_turn(timeout)
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        """For a rank: lets the others run until `condition` holds."""
+        if self._unwinding or self.closed:
+            raise Abandoned
+        if not condition():
+            self.pause(condition)
+
+    def pause(self, condition: Callable[[], bool] = _always) -> None:
+        """For a rank: like `wait_until`, but the others get a turn in any case."""
+        if self._unwinding or self.closed:
+            raise Abandoned
+        seat = self._seats[self._holder]
+        seat.can_run = condition
+        self._hand_over()
+        seat.turn.acquire()
+        if self._unwinding or self.closed:
+            raise Abandoned
+
+    def close(self) -> None:
+        """Ends all threads, wherever they are, and gives the host its context back.
+
+        A thread that is stuck in native code is left behind, to end when that returns.
+        """
+        with self._handing_over:
+            if self.closed:
+                return
+            self.closed = True
+        interrupted = self._holder != -1
+        if not interrupted:
+            self._host.context.save()
+        try:
+            for rank in self._stop_running_rank() if interrupted else range(len(self._threads)):
+                seat = self._seats[rank]
+                unwinds = seat.job is not None
+                if unwinds:
+                    seat.context.load()
+                seat.turn.release()
+                self._threads[rank].join(_GRACE_SECONDS)
+                if unwinds:
+                    seat.context.save()
+        finally:
+            self._host.context.load()
+
+    def _stop_running_rank(self) -> Iterator[int]:
+        """Then gives the other ranks."""
+        thread = self._threads[self._holder]
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned)
+        )
+        thread.join(_GRACE_SECONDS)
+        self._seats[self._holder].context.save()
+        return (rank for rank in range(len(self._seats)) if rank != self._holder)
+
+    def _lend_turn(self, timeout: float | None) -> Overdue | None:
+        self._hand_over()
+        # Short waits, since a signal that the system gives to another thread does not end one.
+        while not self._host.turn.acquire(timeout=0.1):
+            with self._handing_over:
+                held = time.monotonic() - self._turn_started
+                if timeout is not None and held > timeout and self._holder != -1:
+                    ident = self._threads[self._holder].ident or 0
+                    return Overdue(self._holder, sys._current_frames().get(ident))
+        return None
+
+    def _next_holder(self) -> int:
+        count = len(self._seats)
+        for rank in range(self._holder + 1, self._holder + 1 + count):
+            can_run = self._seats[rank % count].can_run
+            if can_run is not None and (self._unwinding or can_run()):
+                return rank % count
+        return -1
+
+    def _hand_over(self) -> None:
+        with self._handing_over:
+            if self.closed:
+                raise Abandoned
+            rank = self._next_holder()
+            giver, taker = (self._seats[r] if r >= 0 else self._host for r in (self._holder, rank))
+            if taker is not giver:
+                giver.context.save()
+                self._holder = rank
+                taker.context.load()
+            taker.can_run = None
+            self._turn_started = time.monotonic()
+            taker.turn.release()
+
+    def _serve(self, rank: int) -> None:
+        seat = self._seats[rank]
+        try:
+            while seat.turn.acquire() and not self.closed and seat.job is not None:
+                seat.job()
+                seat.job = None
+                self._hand_over()
+        except Abandoned:
+            pass

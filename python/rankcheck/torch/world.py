@@ -1,0 +1,200 @@
+"""A world of simulated ranks that lives for many calls."""
+
+import functools
+import operator
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Self, TypeVar
+
+import torch
+import torch.distributed as dist
+
+import rankcheck.torch.group  # noqa: F401  (It registers the backend.)
+from rankcheck import _core
+from rankcheck.reporting import Finding
+from rankcheck.torch import internals, location, patches
+from rankcheck.torch.process_state import ProcessState
+from rankcheck.torch.rank import Rank, Run, running_rank
+from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler
+from rankcheck.torch.store import YieldingStore
+
+T = TypeVar("T")
+ProfileLike = str | Mapping[str, Any]
+
+MAX_RANKS = 1024
+DEFAULT_TIMEOUT_SECONDS = 600.0
+
+# Ranks exchange the state of the whole process, so only one world can run at a time.
+_process = threading.Lock()
+
+
+@dataclass
+class Outcome(Generic[T]):
+    """How one call ended."""
+
+    results: list[T] = field(default_factory=list)
+    """By rank; empty if there is a finding."""
+    finding: Finding | None = None
+    """A crash, mismatch, deadlock or the note `refused`; its property and subject are empty."""
+    errors: dict[int, BaseException] = field(default_factory=dict)
+    """By rank, what was raised."""
+    differs_from_ideal: bool = False
+    """Whether any reduction would have gone differently under the profile `ideal`."""
+    cases: list[str] = field(default_factory=list)
+    """With `keep_cases`, each distinct completed collective as a line of a case file."""
+
+
+def require_world_size(size: int) -> int:
+    if not 1 <= operator.index(size) <= MAX_RANKS:
+        raise _core.BadInput(f"world size: {size} is not between 1 and {MAX_RANKS}")
+    return operator.index(size)
+
+
+class World:
+    """Ranks that keep their threads, groups and DTensor's caches from one call to the next.
+
+    Between calls PyTorch is as the caller left it. `init_group` gives ranks a default group.
+    """
+
+    def __init__(self, size: int, *, init_group: bool = True) -> None:
+        self.size = require_world_size(size)
+        self._init_group = init_group
+        store = YieldingStore()
+        tags: dict[object, int] = {}
+        self._ranks = [Rank(index, self.size, store, tags) for index in range(self.size)]
+        self._scheduler = Scheduler(ProcessState(), [rank.state for rank in self._ranks])
+        self._group_counts = [0] * self.size
+        for rank in self._ranks:
+            rank.scheduler = self._scheduler
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    @property
+    def closed(self) -> bool:
+        """A timeout or Ctrl-C closes a world too; any other failure leaves it ready."""
+        return self._scheduler.closed
+
+    def close(self) -> None:
+        if not self.closed:
+            with _process:
+                self._scheduler.close()
+        internals.forget_meshes()
+
+    def call(
+        self,
+        fn: Callable[[int, int], T],
+        *,
+        profile: ProfileLike = "nccl",
+        seed: int = 0,
+        timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
+        keep_cases: bool = False,
+    ) -> Outcome[T]:
+        """Runs `fn(rank, world_size)` on every rank, and returns a failure as a finding.
+
+        It raises only what is not the fault of `fn`, such as CannotRun and KeyboardInterrupt.
+        """
+        if running_rank() is not None:
+            raise _core.CannotRun("a simulated rank cannot start ranks of its own")
+        if self.closed:
+            raise _core.BadInput("the world is closed")
+        if timeout is not None and not timeout > 0:
+            raise _core.BadInput(f"timeout: {timeout} is not a positive number of seconds")
+        if not 0 <= operator.index(seed) < 2**64:
+            raise _core.BadInput(f"seed: {seed} is not between 0 and 2**64 - 1")
+        parsed = _core.Profile(profile)
+        run = Run(_core.Simulation(self.size, parsed, keep_cases), parsed)
+        with _process, patches.applied():
+            for rank in self._ranks:
+                rank.run, rank.waiting = run, None
+                rank.state.start((seed + rank.index) % 2**64, self._environment(rank.index))
+            try:
+                outcome = self._run(fn, run, timeout)
+            except BaseException:
+                self._scheduler.close()
+                raise
+        outcome.differs_from_ideal = run.simulation.differs_from_ideal
+        outcome.cases = run.simulation.cases
+        for error in outcome.errors.values():
+            if isinstance(error, _NOT_THE_SUBJECTS):
+                raise error
+        return outcome
+
+    def _environment(self, index: int) -> dict[str, str]:
+        """What torchrun sets on a single machine."""
+        rank, size = str(index), str(self.size)
+        return {
+            **dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), rank),
+            **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), size),
+            "GROUP_RANK": "0",
+            "GROUP_WORLD_SIZE": "1",
+            "MASTER_ADDR": "localhost",
+            "MASTER_PORT": "29500",
+        }
+
+    def _run(self, fn: Callable[[int, int], T], run: Run, timeout: float | None) -> Outcome[T]:
+        results: dict[int, T] = {}
+        errors: dict[int, BaseException] = {}
+        # Ranks that failed at different points must still agree on the name of their next group.
+        group_count = max(self._group_counts)
+
+        def job(rank: Rank) -> None:
+            try:
+                try:
+                    self._prepare(rank, group_count)
+                    results[rank.index] = fn(rank.index, self.size)
+                finally:
+                    self._group_counts[rank.index] = internals.named_group_count()
+                    rank.finish()
+            except Abandoned:
+                pass
+            except BaseException as error:
+                errors[rank.index] = error
+
+        overdue = self._scheduler.run([functools.partial(job, r) for r in self._ranks], timeout)
+        outcome: Outcome[T] = Outcome(errors=dict(sorted(errors.copy().items())))
+        waits = {rank.index: rank.waiting for rank in self._ranks if rank.waiting}
+        if overdue:
+            waits[overdue.rank] = _overdue_wait(overdue, timeout)
+        thrown = [_describe(rank, error) for rank, error in outcome.errors.items()]
+        outcome.finding = run.simulation.judge(thrown, waits)
+        if overdue or (len(results) + len(errors) < self.size and self._scheduler.unwind(timeout)):
+            self._scheduler.close()
+        if outcome.finding is None:
+            outcome.results = [results[rank] for rank in range(self.size)]
+        return outcome
+
+    def _prepare(self, rank: Rank, group_count: int) -> None:
+        rank.enter()
+        # Otherwise a deeply nested backward pass moves to a thread of autograd's.
+        torch.autograd.set_multithreading_enabled(False)
+        if dist.is_initialized():
+            internals.set_named_group_count(group_count)
+        elif self._init_group:
+            dist.init_process_group("gloo", store=rank.store, rank=rank.index, world_size=self.size)
+
+
+_NOT_THE_SUBJECTS = (_core.CannotRun, _core.OutOfMemory, KeyboardInterrupt)
+
+
+def _overdue_wait(overdue: Overdue, timeout: float | None) -> tuple[str, str]:
+    place = location.of_stack(overdue.frame) if overdue.frame else "its end"
+    return "timeout", f"keeps the others waiting for more than {timeout:g} s, at {place}"
+
+
+def _describe(rank: int, error: BaseException) -> tuple[int, str, str, bool]:
+    kind = type(error).__name__
+    text = str(error).strip().encode(errors="backslashreplace").decode()
+    ours = isinstance(error, _core.Unsupported | _core.BadInput)
+    message = text if ours else f"{kind}: {text}" if text else kind
+    place = location.of_exception(error)
+    return (
+        rank,
+        kind,
+        f"{message} at {place}" if place else message,
+        isinstance(error, _core.Unsupported),
+    )
