@@ -16,7 +16,7 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/builtin_corpus.cpp PROPE
 
 rankcheck_library(harness)
 target_sources(rankcheck_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/builtin_corpus.cpp)
-target_link_libraries(rankcheck_harness PUBLIC rankcheck_reports rankcheck_rapidcheck)
+target_link_libraries(rankcheck_harness PUBLIC rankcheck_reports rankcheck_rapidcheck rankcheck_replay)
 
 add_subdirectory(replay)
 add_subdirectory(cli)

@@ -135,7 +135,9 @@ class Campaign {
     // Nothing here can say what the hardware would have given for a smaller case.
     if (smallest.outputs.empty()) {
       const Property& property = registry_.property(smallest.property);
-      SameFinding same(property, smallest, entry.finding, options_.evaluator);
+      SameFinding same(
+          property, smallest, entry.finding,
+          options_.shrink_with ? options_.shrink_with(entry.finding) : options_.evaluator);
       smallest =
           rc::shrinkable::findLocalMin(shrinkable_case(property, smallest), std::ref(same)).first;
       if (entry.origins[0].file.empty()) {

@@ -23,6 +23,8 @@ struct CampaignOptions {
   std::optional<Seconds> time;
   std::set<Kind> fail_on;
   Evaluator evaluator = evaluate;
+  /// What judges the candidates while a finding is shrunk, if not `evaluator`.
+  std::function<Evaluator(const Finding&)> shrink_with;
   /// How the command in `reproduce` starts.
   std::string reproduce_with = "rankcheck check";
   /// Called about ten times a second with what is known so far, and what is being done.

@@ -9,7 +9,7 @@ namespace {
 
 void require_within(std::string_view setting, int64_t value, int64_t least, int64_t most) {
   if (value < least || value > most) {
-    throw BadInput("profile: {} must be from {} to {}, not {}", setting, least, most, value);
+    throw BadInput("{} must be from {} to {}, not {}", setting, least, most, value);
   }
 }
 
@@ -24,7 +24,7 @@ void validate_tree(const ReductionTree& tree, const Group& group) {
     if (fits) holds[from] = false;
   }
   if (!fits) {
-    throw BadInput("profile: a tree for {} must merge each of the members 0 to {} exactly once",
+    throw BadInput("a tree for {} must merge each of the members 0 to {} exactly once",
                    ranks_text(group.ranks()), group.size() - 1);
   }
 }
@@ -37,7 +37,7 @@ void validate_wiring(Profile::Base base, const Group& group, const Wiring& wirin
     std::vector<int> sorted = ring;
     std::sort(sorted.begin(), sorted.end());
     if (sorted != Wiring().ring(0, group.size())) {
-      throw BadInput("profile: a ring for {} must list each of the members 0 to {} once, not [{}]",
+      throw BadInput("a ring for {} must list each of the members 0 to {} once, not [{}]",
                      ranks_text(group.ranks()), group.size() - 1, fmt::join(ring, ", "));
     }
   }
@@ -46,7 +46,7 @@ void validate_wiring(Profile::Base base, const Group& group, const Wiring& wirin
 
 void validate_order(const ReductionSite& site, const LearnedOrder& order) {
   if (!reduces(site.collective)) {
-    throw BadInput("profile: {} reduces nothing, so it has no order", name(site.collective));
+    throw BadInput("{} reduces nothing, so it has no order", name(site.collective));
   }
   require_within("a root", site.root, 0, site.group.size() - 1);
   require_within("element_bytes", site.element_bytes, 1, 8);
@@ -58,7 +58,7 @@ void validate_order(const ReductionSite& site, const LearnedOrder& order) {
     covered = checked_add(covered, length);
   }
   if (covered != site.count) {
-    throw BadInput("profile: the stretches of {} cover {} elements", to_string(site), covered);
+    throw BadInput("the stretches of {} cover {} elements", to_string(site), covered);
   }
 }
 
@@ -99,10 +99,10 @@ void validate_tuning(Profile::Base base, const Tuning& tuning) {
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
   const NcclSettings& nccl = tuning.nccl;
   if (base != Profile::Base::nccl && nccl != NcclSettings()) {
-    throw BadInput("profile: {} takes none of NCCL's settings", name(base));
+    throw BadInput("{} takes none of NCCL's settings", name(base));
   }
   if (base == Profile::Base::ideal && !tuning.groups.empty()) {
-    throw BadInput("profile: ideal has no rings or trees");
+    throw BadInput("ideal has no rings or trees");
   }
   require_within("channels", nccl.channels, 1, max_channels);
   require_within("buffer_bytes", nccl.buffer_bytes.value_or(most), least_buffer_bytes, most);

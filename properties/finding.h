@@ -110,6 +110,8 @@ struct Finding {
 struct Verdict {
   std::optional<Finding> finding;
   std::vector<Finding> notes;
+  /// Part of what was asked could not be done, so the case cannot pass, whatever it expects.
+  bool incomplete = false;
 
   /// Whether `add` would keep a finding of this kind and site; asking first saves describing it.
   bool wants(Kind kind, std::string_view site = {}) const;

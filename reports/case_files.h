@@ -25,6 +25,11 @@ class CaseLoader {
   /// folders are passed over. Returns the number of cases.
   size_t add_path(const std::filesystem::path& path);
 
+  /// Gives every case so far this profile.
+  void set_profile(const Profile& profile) {
+    for (LoadedCase& loaded : cases_) loaded.given.profile = profile;
+  }
+
   const std::vector<LoadedCase>& cases() const { return cases_; }
 
  private:

@@ -23,7 +23,9 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
     failed = true;
   }
   ++summary.cases;
-  ++(failed ? summary.failed : refused && !met ? summary.skipped : summary.passed);
+  ++(failed                                    ? summary.failed
+     : verdict.incomplete || (refused && !met) ? summary.skipped
+                                               : summary.passed);
   summary.uneven += static_cast<int>(traits.uneven);
   summary.empty_shard += static_cast<int>(traits.empty_shard);
   summary.nonfinite += static_cast<int>(traits.nonfinite);
@@ -50,6 +52,7 @@ void Report::merge(Report part) {
     summary.*count += part.summary.*count;
   }
   profiles.merge(part.profiles);
+  replays.insert(replays.end(), part.replays.begin(), part.replays.end());
   for (auto& [key, entry] : part.entries) add(std::move(entry));
   const auto middle = unmet.insert(unmet.end(), part.unmet.begin(), part.unmet.end());
   std::inplace_merge(unmet.begin(), middle, unmet.end(), [](const Unmet& a, const Unmet& b) {

@@ -79,6 +79,8 @@ struct Report {
   /// Set if the run did not reach its end, with the reason.
   std::optional<ExitStatus> stopped;
   std::string stop_reason;
+  /// One object for each run on a real backend, as docs/replay.md describes it.
+  std::vector<Json> replays;
 
   /// Counts a judged case against its `expect`. Returns whether it failed.
   bool add(const Case& given, const Traits& traits, Verdict verdict, const Origin& origin);

@@ -85,6 +85,7 @@ Json report_json(const Report& report) {
                {"seconds", report.seconds},
                {"exit_status", report.exit_status()}};
   for (const Profile::Base base : report.profiles) json["profiles"][name(base)] = describe(base);
+  if (!report.replays.empty()) json["replays"] = report.replays;
   if (report.stopped) json["stopped"] = report.stop_reason;
   for (const auto& [key, count] : outcome_counts) json["summary"][key] = report.summary.*count;
   for (const auto& [key, count] : coverage_counts) json["coverage"][key] = report.summary.*count;
@@ -120,6 +121,12 @@ Report read_report(const Field& field) {
   for (const char* list : {"findings", "notes"}) {
     for (Entry& entry : field.at(list).items<std::vector<Entry>>(read_entry))
       report.add(std::move(entry));
+  }
+  if (const auto replays = field.find("replays")) {
+    report.replays = replays->items<std::vector<Json>>([](const Field& replay) {
+      replay.at("remarks").items<std::vector<std::string>>(&Field::text);
+      return replay.json();
+    });
   }
   report.unmet = field.at("unmet").items<std::vector<Unmet>>([](const Field& item) {
     return Unmet{read_origin(item.at("case")), read_kinds(item.at("expect")),

@@ -104,6 +104,12 @@ class TerminalWriter {
   }
 
   void write_totals(int64_t failing) {
+    for (const Json& replay : report_.replays) {
+      for (const Json& remark : replay["remarks"]) line("{}", printable(remark.get<std::string>()));
+    }
+    if (report_.profiles.contains(Profile::Base::nccl)) {
+      line("the nccl profile is modelled from NCCL's source, and unconfirmed on hardware");
+    }
     const Summary& summary = report_.summary;
     const auto percent = [&](int64_t count) {
       return 100.0 * static_cast<double>(count) /

@@ -1,8 +1,8 @@
+#include "harness/cli/backend_arguments.h"
 #include "harness/cli/judging.h"
 #include "harness/cli/values.h"
 #include "harness/fuzz.h"
 #include "harness/interrupt.h"
-#include "properties/validate.h"
 #include "reports/files.h"
 #include "reports/text.h"
 
@@ -15,25 +15,35 @@ constexpr int64_t most_runs = int64_t{1} << 60;
 struct FuzzArguments {
   std::vector<std::string> properties;
   std::vector<std::string> subjects;
-  std::string world = "1..64";
-  std::string profile;
+  std::optional<std::string> world;
+  std::string elements = "0";
   std::optional<std::string> runs;
   std::optional<std::string> time;
   std::string seed = "0";
   std::string corpus;
+  BackendArguments backend;
   Judging judging;
 };
 
-DrawOptions draw_options(const FuzzArguments& arguments) {
-  const auto [least, most] = parse_interval("--world", arguments.world, 1, max_ranks);
-  DrawOptions options{static_cast<int>(least), static_cast<int>(most)};
-  if (!arguments.profile.empty()) {
-    options.profile = under_key("--profile", [&] { return parse_profile(arguments.profile); });
+DrawOptions draw_options(const FuzzArguments& arguments,
+                         const std::optional<ReplaySettings>& replay) {
+  constexpr int default_workers = 8;
+  constexpr int most_elements = 1 << 24;
+  DrawOptions options;
+  if (arguments.world) {
+    std::tie(options.min_world, options.max_world) =
+        parse_interval("--world", *arguments.world, 1, max_ranks);
+  } else if (replay) {
+    options.max_world = std::min(replay->max_ranks, replay->launch ? max_ranks : default_workers);
   }
+  options.extra_elements =
+      static_cast<int64_t>(parse_count("--elements", arguments.elements, 0, most_elements));
+  options.profile = replay ? replay->prediction.profile : arguments.backend.profile();
   return options;
 }
 
 void run_fuzz(const FuzzArguments& arguments, Session& session) {
+  const std::optional<ReplaySettings> replay = arguments.backend.begin(session);
   const std::vector<Target> targets =
       select_targets(session.registry, arguments.properties, arguments.subjects);
   const uint64_t seed = parse_count("--seed", arguments.seed, 0, UINT64_MAX);
@@ -48,10 +58,12 @@ void run_fuzz(const FuzzArguments& arguments, Session& session) {
   }
   CampaignOptions options = arguments.judging.campaign_options(session, saved.cases());
   if (arguments.time) options.time = parse_duration("--time", *arguments.time);
-  const CaseSource source{saved.cases(), runs, case_drawer(targets, seed, draw_options(arguments))};
+  const CaseSource source{saved.cases(), runs,
+                          case_drawer(targets, seed, draw_options(arguments, replay))};
 
   const InterruptScope interruptible;
-  Report report = run_campaign(session.registry, source, options);
+  Report report = replay ? arguments.backend.replay(session, source, options, *replay)
+                         : run_campaign(session.registry, source, options);
   report.command = "fuzz";
   report.seed = seed;
   std::vector<std::filesystem::path> written;
@@ -78,12 +90,12 @@ void add_fuzz_command(CLI::App& app, Session& session) {
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false);
-  command.add_option("--world", arguments->world, "World sizes; by default 1..64")
-      ->type_name("LOW..HIGH");
   command
-      .add_option("--profile", arguments->profile,
-                  "One profile; by default each case draws its own")
-      ->type_name("NAME");
+      .add_option("--world", arguments->world,
+                  "World sizes; by default 1..64, or 1..8 on a backend")
+      ->type_name("LOW..HIGH");
+  command.add_option("--elements", arguments->elements, "Lengthen each collective case by up to N")
+      ->type_name("N");
   command.add_option("--runs", arguments->runs, "Cases in all; by default 2000 per subject")
       ->type_name("N");
   command.add_option("--time", arguments->time, "Stop searching after this long, such as 60s")
@@ -93,6 +105,7 @@ void add_fuzz_command(CLI::App& app, Session& session) {
       .add_option("--corpus", arguments->corpus,
                   "Run the cases saved here first, and save new ones")
       ->type_name("DIR");
+  arguments->backend.add_to(command);
   arguments->judging.add_to(command);
   command.callback([arguments, &session] { run_fuzz(*arguments, session); });
 }

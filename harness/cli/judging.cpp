@@ -42,6 +42,20 @@ class ProgressLine {
 
 }  // namespace
 
+void require_output_file(std::string_view option, const std::string& path,
+                         std::span<const LoadedCase> given) {
+  if (path.empty()) return;
+  require_writable(path);
+  for (size_t i = 0; i < given.size(); ++i) {
+    const std::string& file = given[i].origin.file;
+    std::error_code absent;
+    if ((i == 0 || file != given[i - 1].origin.file) &&
+        std::filesystem::equivalent(file, path, absent)) {
+      throw BadInput("{}: {} holds cases, which would be replaced", option, path);
+    }
+  }
+}
+
 void CaseArguments::add_to(CLI::App& command) {
   command.add_option("paths", paths_, "Case files (.json, .jsonl) and folders of them")
       ->type_name("PATH");
@@ -84,16 +98,7 @@ CampaignOptions Judging::campaign_options(const Session& session,
     options.fail_on.insert(under_key("--fail-on", [&] { return parse_kind(kind); }));
   options.reproduce_with = shell_word(session.program) + " check";
   if (is_terminal(STDERR_FILENO)) options.progress = ProgressLine();
-  if (report_path_.empty()) return options;
-  require_writable(report_path_);
-  for (size_t i = 0; i < given.size(); ++i) {
-    const std::string& file = given[i].origin.file;
-    std::error_code absent;
-    if ((i == 0 || file != given[i - 1].origin.file) &&
-        std::filesystem::equivalent(file, report_path_, absent)) {
-      throw BadInput("--report: {} holds cases, which the report would replace", report_path_);
-    }
-  }
+  require_output_file("--report", report_path_, given);
   return options;
 }
 

@@ -7,6 +7,10 @@
 
 namespace rankcheck {
 
+/// Throws BadInput unless `path` is empty, or can be written and holds none of the cases.
+void require_output_file(std::string_view option, const std::string& path,
+                         std::span<const LoadedCase> given);
+
 /// The options that name cases: files, folders and `--case`.
 class CaseArguments {
  public:

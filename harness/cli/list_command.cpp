@@ -1,4 +1,6 @@
+#include "cuda_backend/nccl_backend.h"
 #include "harness/cli/commands.h"
+#include "harness/replay/gloo_backend.h"
 #include "reports/text.h"
 
 namespace rankcheck {
@@ -25,6 +27,13 @@ void run_list(const Registry& registry) {
     fmt::print("  {:<10} {}\n", profile_names[base], describe(static_cast<Profile::Base>(base)));
   }
   fmt::print("\nBackends\n  {:<10} {}\n", "simulator", "every rank in this process, on the CPU");
+  const auto print_backend = [](std::string_view name, bool built, std::string_view about) {
+    fmt::print("  {:<10} {}{}\n", name, about, built ? "" : " (not in this build)");
+  };
+  print_backend("gloo", has_gloo_backend(), "one process per rank, on the CPU");
+  print_backend(
+      "nccl", has_nccl_backend(),
+      "one process per rank, with CUDA kernels; needs a GPU, and is unconfirmed on hardware");
 }
 
 }  // namespace

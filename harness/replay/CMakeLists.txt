@@ -11,4 +11,5 @@ else()
   message(STATUS "rankcheck: building without the Gloo backend")
   rankcheck_library(replay stub)
 endif()
-target_link_libraries(rankcheck_replay PUBLIC rankcheck_cuda_backend PRIVATE Threads::Threads)
+target_link_libraries(rankcheck_replay PUBLIC rankcheck_cuda_backend rankcheck_properties
+                      PRIVATE Threads::Threads)

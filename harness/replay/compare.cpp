@@ -64,6 +64,11 @@ class LogComparer {
         fmt::format("step {} of rank {} ({}): {}", index + 1, rank, what, difference.message);
     if (actual.input_hash != expected.input_hash && result_.other_nans == 0) {
       difference.message += ". Its input differed already: the subject is not deterministic";
+    } else if (reduced && difference.element && expected.group.size() == 1 &&
+               is_unwritten(actual.results[0], difference.element->index)) {
+      difference.site = "unwritten-on-one-rank";
+      difference.message +=
+          ". NCCL before 2.29.7 has this fault in an average or a premultiplied sum over one rank";
     } else if (reduced && difference.element) {
       difference.message +=
           ". " + explain_reduced_element(profile_, simulated_, rank, index,

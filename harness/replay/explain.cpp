@@ -3,16 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "local_tensor/fold.h"
 #include "local_tensor/scalar.h"
+#include "properties/judge/tree_results.h"
 
 namespace rankcheck {
 namespace {
-
-/// Every tree is tried up to this size, at 3^size splits.
-constexpr int most_members_searched = 8;
 
 bool meets_in(const LoggedStep& step, const Group& group) {
   return step.call && step.group == group && step.call->collective != Collective::send_receive &&
@@ -38,36 +35,13 @@ std::vector<Tensor> terms_at(const std::vector<RankLog>& logs, int rank, size_t 
   return terms;
 }
 
-/// One tree for each value that some tree gives. Subsets of the members are built up from smaller
-/// ones, keeping a single tree per running result.
+/// One tree for each value that some tree gives.
 std::vector<ReductionTree> trees_by_value(const Reducer& reducer, std::span<const Tensor> terms) {
-  const auto bytes = [](auto& bits) { return reinterpret_cast<std::byte*>(&bits); };
-  std::vector<std::map<Bits, ReductionTree>> by_subset(size_t{1} << terms.size());
-  for (size_t member = 0; member < terms.size(); ++member) {
-    by_subset[size_t{1} << member][terms[member].bits(0)];
-  }
-  for (size_t all = 1; all < by_subset.size(); ++all) {
-    for (size_t own = (all - 1) & all; own > 0; own = (own - 1) & all) {
-      const size_t other = all ^ own;
-      for (const auto& [own_value, own_tree] : by_subset[own]) {
-        for (const auto& [other_value, other_tree] : by_subset[other]) {
-          Bits value = own_value;
-          Bits received = other_value;
-          if (other_tree.empty()) reducer.start(bytes(received), bytes(received), 1);
-          (reducer.*(own_tree.empty() ? &Reducer::absorb : &Reducer::merge))(
-              bytes(value), bytes(received), bytes(value), 1);
-          const auto [entry, is_new] = by_subset[all].try_emplace(value, other_tree);
-          if (!is_new) continue;
-          ReductionTree& tree = entry->second;
-          tree.insert(tree.end(), own_tree.begin(), own_tree.end());
-          tree.push_back({own_tree.empty() ? std::countr_zero(own) : own_tree.back().into,
-                          other_tree.empty() ? std::countr_zero(other) : other_tree.back().into});
-        }
-      }
-    }
-  }
-  std::vector<ReductionTree> trees;
-  for (auto& [value, tree] : by_subset.back()) trees.push_back(std::move(tree));
+  std::vector<std::vector<Bits>> members;
+  for (const Tensor& term : terms) members.push_back({term.bits(0)});
+  const TreeResults results(reducer, members);
+  std::vector<ReductionTree> trees(results.values().size());
+  for (size_t i = 0; i < trees.size(); ++i) trees[i] = results.tree(i);
   return trees;
 }
 
@@ -92,10 +66,10 @@ std::string explain_reduced_element(const Profile& profile, const std::vector<Ra
   for (const int direction : {1, -1}) {
     for (int first = 0; first < size; ++first) trees.push_back(ring_chain(size, first, direction));
   }
-  const bool searchable = size <= most_members_searched;
+  const bool searchable = size <= max_enumerated_terms;
   if (searchable && std::ranges::none_of(trees, gives_real)) trees = trees_by_value(reducer, terms);
   const auto found = std::ranges::find_if(trees, gives_real);
-  const std::string terms_text = to_string(concatenate(terms), most_members_searched);
+  const std::string terms_text = to_string(concatenate(terms), max_enumerated_terms);
   if (found == trees.end()) {
     return fmt::format("{} explains it; the terms are {}",
                        searchable ? "No reduction order" : "No ring in rank order or balanced tree",

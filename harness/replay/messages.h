@@ -34,8 +34,8 @@ class Archive {
   explicit Archive(std::string bytes = {}) : bytes_(std::move(bytes)) {}
 
   template <class... Values>
-  Archive& operator()(Values&... values) {
-    (transfer(const_cast<std::remove_const_t<Values>&>(values)), ...);
+  Archive& operator()(Values&&... values) {
+    (transfer(const_cast<std::remove_cvref_t<Values>&>(values)), ...);
     return *this;
   }
 

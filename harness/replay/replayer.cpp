@@ -5,6 +5,33 @@
 #include "local_tensor/simulator.h"
 
 namespace rankcheck {
+namespace {
+
+ReplayCounts count_calls(const std::vector<RankLog>& logs) {
+  ReplayCounts counts;
+  for (int rank = 0; rank < std::ssize(logs); ++rank) {
+    for (const LoggedStep& step : logs[rank].steps) {
+      if (!step.call) continue;
+      ++counts.calls[step.name];
+      if (reduces(step.call->collective) && step.group.size() > 1 && step.group[0] == rank) {
+        const Tensor& term = step.call->input;
+        counts.reduced[{term.dtype(), step.call->reduction.op}] += term.numel();
+      }
+    }
+  }
+  return counts;
+}
+
+}  // namespace
+
+ReplayCounts& ReplayCounts::operator+=(const ReplayCounts& more) {
+  for (const auto& [collective, count] : more.calls) calls[collective] += count;
+  for (const auto& [kind, elements] : more.reduced) reduced[kind] += elements;
+  other_nans += more.other_nans;
+  kernel_launches += more.kernel_launches;
+  probes += more.probes;
+  return *this;
+}
 
 struct Replayer::Simulated {
   std::vector<RankLog> logs;
@@ -21,7 +48,7 @@ Replayer::Replayer(Workers& workers, Profile::Base backend, Prediction predictio
       backend_(backend),
       prediction_(std::move(prediction)),
       live_([this](const ReductionSite& site, Reduction reduction, const auto& terms) {
-        ++counts_.probes;
+        ++probes_;
         return workers_.reduce(site, reduction, terms);
       }),
       known_(prediction_.profile.tuning()) {
@@ -31,6 +58,15 @@ Replayer::Replayer(Workers& workers, Profile::Base backend, Prediction predictio
 Profile Replayer::profile() const { return Profile::tuned(prediction_.profile.base, known_); }
 
 Replayed Replayer::replay(const Mesh& mesh, const std::string& job, const RankBody& body) {
+  const int64_t launches_before = workers_.kernel_launches();
+  Replayed replayed = predict_and_run(mesh, job, body);
+  replayed.counts.other_nans = replayed.comparison.other_nans;
+  replayed.counts.kernel_launches = workers_.kernel_launches() - launches_before;
+  replayed.counts.probes = std::exchange(probes_, 0);
+  return replayed;
+}
+
+Replayed Replayer::predict_and_run(const Mesh& mesh, const std::string& job, const RankBody& body) {
   workers_.require(mesh.world_size());
   fit_settings_to_workers();
   Profile profile = prediction_.profile;
@@ -40,13 +76,13 @@ Replayed Replayer::replay(const Mesh& mesh, const std::string& job, const RankBo
   // Other bits may lead a subject to other calls, so this goes on until there is nothing new.
   for (bool first = true;; first = false) {
     if (std::string reason = find_refusal(run); !reason.empty()) {
-      return {Replayed::Status::skipped, std::move(reason)};
+      return {Replayed::Status::refused, std::move(reason)};
     }
     if (prediction_.source == Prediction::Source::given || (first && run.outcome.stall)) break;
     try {
       if (!probe_for(run, needed)) break;
     } catch (const NoOrderFits& error) {
-      return {Replayed::Status::skipped, error.what()};
+      return {Replayed::Status::unpredictable, error.what()};
     }
     Profile probed = Profile::tuned(profile.base, needed);
     if (probed == profile) break;
@@ -57,7 +93,7 @@ Replayed Replayer::replay(const Mesh& mesh, const std::string& job, const RankBo
   if (run.outcome.stall) return {Replayed::Status::stalls, run.outcome.stall->message};
   const std::vector<Thrown>& thrown = run.outcome.thrown;
   const auto refusal = std::ranges::find_if(thrown, &Thrown::refusal);
-  if (refusal != thrown.end()) return {Replayed::Status::skipped, refusal->message};
+  if (refusal != thrown.end()) return {Replayed::Status::refused, refusal->message};
 
   run.for_each_step([&](const LoggedStep& step) {
     if (step.call) workers_.connect(step.group);
@@ -66,9 +102,9 @@ Replayed Replayer::replay(const Mesh& mesh, const std::string& job, const RankBo
   for (const Thrown& one : thrown) throwing.insert(one.rank);
   std::vector<RankLog> real = workers_.run(mesh, job, throwing);
   Comparison comparison = compare_logs(profile, run.logs, real);
-  count(run.logs);
-  counts_.other_nans += comparison.other_nans;
-  return {Replayed::Status::compared, "", profile, std::move(comparison), std::move(real)};
+
+  return {Replayed::Status::compared, "", profile, std::move(comparison), std::move(real),
+          count_calls(run.logs)};
 }
 
 Replayer::Simulated Replayer::simulate_logged(const Mesh& mesh, const Profile& profile,
@@ -147,20 +183,6 @@ void Replayer::fit_settings_to_workers() {
   if (settings.channels > 1) settings.version = infos[0].nccl_version;
   if (settings.algorithm == Algorithm::tree && infos.size() > 1) {
     settings.ranks_per_node = infos[0].gpu_id == infos[1].gpu_id ? 1 : 0;
-  }
-}
-
-void Replayer::count(const std::vector<RankLog>& logs) {
-  ++counts_.jobs;
-  for (int rank = 0; rank < std::ssize(logs); ++rank) {
-    for (const LoggedStep& step : logs[rank].steps) {
-      if (!step.call) continue;
-      ++counts_.calls;
-      if (reduces(step.call->collective) && step.group.size() > 1 && step.group[0] == rank) {
-        const Tensor& term = step.call->input;
-        counts_.reduced[{term.dtype(), step.call->reduction.op}] += term.numel();
-      }
-    }
   }
 }
 

@@ -18,14 +18,32 @@ struct Prediction {
   Profile profile;
 };
 
+/// What the workers have done.
+struct ReplayCounts {
+  /// By collective; each rank's call counts.
+  std::map<std::string, int64_t> calls;
+  /// Elements of the results of reductions among two ranks or more, each counted once.
+  std::map<std::pair<DType, ReduceOp>, int64_t> reduced;
+  /// As in Comparison.
+  int64_t other_nans = 0;
+  int64_t kernel_launches = 0;
+  /// Collectives run to find or check an order.
+  int64_t probes = 0;
+
+  ReplayCounts& operator+=(const ReplayCounts& more);
+};
+
 /// What became of one job.
 struct Replayed {
   enum class Status : uint8_t {
     compared,
     /// Its calls mismatch or deadlock, so it was not sent to the workers.
     stalls,
-    /// The backend cannot run it, or no profile can predict it.
-    skipped,
+    /// The backend, a card or a given profile declines it.
+    refused,
+    /// No pairwise tree fits one of its reductions.
+    unpredictable,
+    too_large,
   };
 
   Status status;
@@ -36,19 +54,14 @@ struct Replayed {
   Comparison comparison;
   /// The workers' own, by rank.
   std::vector<RankLog> real;
+  ReplayCounts counts;
 };
 
-/// Totals over the jobs that were compared.
-struct ReplayCounts {
-  int64_t jobs = 0;
-  /// A call of one rank, of any kind.
-  int64_t calls = 0;
-  /// Elements of the results of reductions among two ranks or more, each counted once.
-  std::map<std::pair<DType, ReduceOp>, int64_t> reduced;
-  int64_t other_nans = 0;
-  /// Collectives run to find or check an order.
-  int64_t probes = 0;
-};
+constexpr std::string_view name(Replayed::Status status) {
+  constexpr std::array<std::string_view, 5> names = {"compared", "stalls", "refused",
+                                                     "unpredictable", "too-large"};
+  return names[static_cast<size_t>(status)];
+}
 
 /// Runs jobs in the simulator and on the workers, and compares the two.
 class Replayer {
@@ -61,10 +74,11 @@ class Replayer {
 
   /// With all that has been probed or learned so far.
   Profile profile() const;
-  const ReplayCounts& counts() const { return counts_; }
 
  private:
   struct Simulated;
+
+  Replayed predict_and_run(const Mesh& mesh, const std::string& job, const RankBody& body);
 
   Simulated simulate_logged(const Mesh& mesh, const Profile& profile, const RankBody& body) const;
   std::string find_refusal(const Simulated& run) const;
@@ -73,7 +87,6 @@ class Replayer {
   const Wiring& wiring_of(const Group& group);
   const LearnedOrder& order_at(const ReductionSite& site);
   void fit_settings_to_workers();
-  void count(const std::vector<RankLog>& logs);
 
   Workers& workers_;
   Profile::Base backend_;
@@ -82,7 +95,7 @@ class Replayer {
   Tuning known_;
   /// Why no order fits a site.
   std::map<ReductionSite, std::string> unpredictable_;
-  ReplayCounts counts_;
+  int64_t probes_ = 0;
 };
 
 }  // namespace rankcheck

@@ -122,7 +122,12 @@ void Workers::await_answers() {
   const Clock::time_point due = Clock::now() + program_.options.timeout;
   while (std::ranges::any_of(workers_, &Worker::busy)) {
     pump();
-    if (poll_) poll_();
+    try {
+      if (poll_) poll_();
+    } catch (...) {
+      end_all(0ms);
+      throw;
+    }
     const bool broken = !failures_.empty() || std::ranges::any_of(workers_, &Worker::lost);
     if (broken || Clock::now() > due + 500ms) give_up(/*late=*/Clock::now() >= due);
   }

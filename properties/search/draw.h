@@ -14,6 +14,8 @@ struct DrawOptions {
   int max_world = 64;
   /// If empty, each case draws one of the named profiles.
   std::optional<Profile> profile;
+  /// A real backend cuts only long collectives into chunks and channels.
+  int64_t extra_elements = 0;
 };
 
 struct PlacementMix {
@@ -35,6 +37,10 @@ class Draw : public Random {
 
   /// A length around the edges of sharding over `degree` ranks, and of blocks of `block` if not 0.
   int64_t length(int64_t degree, int64_t block = 0);
+  /// What to add to the length of a collective; 0 unless the options ask for more.
+  int64_t extra_elements() {
+    return options_.extra_elements > 0 ? between(0, options_.extra_elements) : 0;
+  }
   /// Such a length for each dim, by how any of the placement lists shards it.
   Shape shape(const Mesh& mesh, int ndim, std::initializer_list<Placements> sharded_by,
               int64_t block = 0);

@@ -1,4 +1,6 @@
-rankcheck_tests(replay rankcheck_replay)
+rankcheck_tests(replay rankcheck_harness)
+target_compile_definitions(replay_tests PRIVATE RANKCHECK_PROGRAM="$<TARGET_FILE:rankcheck_program>")
+add_dependencies(replay_tests rankcheck_program)
 
 if(RANKCHECK_HAS_CUDA)
   # A stand-in for libnccl on the host, to test the transport's own logic. It is no evidence of

@@ -226,7 +226,7 @@ class Conformance : public testing::TestWithParam<std::string> {
     const std::string job = make_message(MessageKind::run, check, variant);
     const RankBody body = load_check(job);
     const Outcome outcome = simulate(mesh, profile(), [&](Rank& rank) { body(rank); });
-    if (!outcome.thrown.empty()) return {Replayed::Status::skipped, outcome.thrown[0].message};
+    if (!outcome.thrown.empty()) return {Replayed::Status::refused, outcome.thrown[0].message};
     if (outcome.stall) return {Replayed::Status::stalls, outcome.stall->message};
     if (GetParam() == "simulator") return {Replayed::Status::compared};
     return live_->replayer.replay(mesh, job, body);

@@ -66,7 +66,7 @@ TEST_F(MockNccl, AnUnpinnedLibraryIsLearnedForEachKindOfOp) {
 
 TEST_F(MockNccl, AJobThatNoTreePredictsIsSkipped) {
   const Replayed replayed = unpinned({"wide"}, reducing(DType::bfloat16, 21)).replay({4});
-  EXPECT_EQ(replayed.status, Replayed::Status::skipped);
+  EXPECT_EQ(replayed.status, Replayed::Status::unpredictable);
   EXPECT_THAT(replayed.reason, HasSubstr("no pairwise tree fits all_reduce of 83"));
 }
 
@@ -95,7 +95,7 @@ TEST_F(MockNccl, AResultThatWasNeverWrittenIsCalledSo) {
         rank.world().all_reduce(random_term(DType::float32, 4097, 1), ReduceOp::avg)};
   };
   EXPECT_THAT(verdict(pinned({"old"}, average).replay({1})),
-              AllOf(HasSubstr("element 4096"), HasSubstr("unwritten memory")));
+              AllOf(HasSubstr("element 4096"), HasSubstr("unwritten memory"), HasSubstr("2.29.7")));
 }
 
 TEST_F(MockNccl, ACollectiveThatNeverEndsIsAbortedAtTheDeadline) {
