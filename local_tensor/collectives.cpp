@@ -24,10 +24,6 @@ const char* differing_setting(const Call& a, const Call& b, bool compare_size) {
   if (a.collective == Collective::barrier) return nullptr;
   if (a.input.dtype() != b.input.dtype()) return "dtype";
   if (reduces(a.collective) && a.reduction.op != b.reduction.op) return "op";
-  if (reduces(a.collective) && a.reduction.op == ReduceOp::premul_sum &&
-      std::bit_cast<Bits>(a.reduction.scalar) != std::bit_cast<Bits>(b.reduction.scalar)) {
-    return "scalar";
-  }
   if (has_root(a.collective) && a.root != b.root) return "root";
   return compare_size && shared_count(a) != shared_count(b) ? "size" : nullptr;
 }
@@ -99,7 +95,13 @@ Tensor pooled_result(const Profile& profile, const Group& group, Calls calls) {
   for (const Call* call : calls) inputs.push_back(call->input);
   if (!reduces(first.collective)) return concatenate(inputs);
   const DType dtype = first.input.dtype();
-  return fold(Reducer(profile.arithmetic(), dtype, first.reduction, group.size()), inputs, profile,
+  // Each member multiplies its own term, so each may have its own scalar.
+  SmallVector<Reducer, 1> reducers;
+  for (const Call* call :
+       calls.first(first.reduction.op == ReduceOp::premul_sum ? calls.size() : 1)) {
+    reducers.emplace_back(profile.arithmetic(), dtype, call->reduction, group.size());
+  }
+  return fold({reducers.data(), reducers.size()}, inputs, profile,
               {first.collective, group, first.input.numel(), size_bytes(dtype), first.root});
 }
 

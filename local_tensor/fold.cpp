@@ -10,13 +10,14 @@ namespace {
 /// Runs trees over blocks that stay in the first-level cache.
 class Folder {
  public:
-  Folder(const Reducer& reducer, std::span<const Tensor> terms)
-      : reducer_(reducer),
-        result_(Tensor::uninitialized(reducer.dtype(), terms[0].shape())),
-        block_elements_(std::min(result_.numel(), block_bytes / size_bytes(reducer.dtype()))),
+  Folder(std::span<const Reducer> reducers, std::span<const Tensor> terms)
+      : reducers_(reducers),
+        reducer_(reducers[0]),
+        result_(Tensor::uninitialized(reducer_.dtype(), terms[0].shape())),
+        block_elements_(std::min(result_.numel(), block_bytes / size_bytes(reducer_.dtype()))),
         running_(terms.size(), nullptr) {
     for (const Tensor& term : terms) {
-      if (term.dtype() != reducer.dtype() || term.numel() != result_.numel()) {
+      if (term.dtype() != reducer_.dtype() || term.numel() != result_.numel()) {
         throw BadInput("fold: {} and {} cannot be reduced together", to_string(terms[0], 0),
                        to_string(term, 0));
       }
@@ -49,19 +50,25 @@ class Folder {
       if (out == nullptr) {
         out = take_buffer();
         received = terms_[from] + offset;
-        if (reducer_.premultiplies()) reducer_.start(std::exchange(received, out), out, count);
+        if (reducer_.premultiplies()) {
+          reducer_of(from).start(std::exchange(received, out), out, count);
+        }
       }
       if (std::byte* own = std::exchange(running_[into], out)) {
         reducer_.merge(own, received, out, count);
         spare_.push_back(own);
       } else {
-        reducer_.absorb(terms_[into] + offset, received, out, count);
+        reducer_of(into).absorb(terms_[into] + offset, received, out, count);
       }
     }
     const std::byte* last =
         tree.empty() ? result : std::exchange(running_[tree.back().into], nullptr);
     if (last != result) std::memcpy(result, last, count * size_bytes(reducer_.dtype()));
     reducer_.finish(result, count);
+  }
+
+  const Reducer& reducer_of(int member) const {
+    return reducers_[reducers_.size() == 1 ? 0 : member];
   }
 
   std::byte* take_buffer() {
@@ -74,6 +81,7 @@ class Folder {
     return buffer;
   }
 
+  std::span<const Reducer> reducers_;
   const Reducer& reducer_;
   Tensor result_;
   int64_t block_elements_;
@@ -88,16 +96,21 @@ class Folder {
 
 Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const ReductionTree& tree) {
   if (terms.size() == 1 && !reducer.premultiplies()) return terms[0];
-  Folder folder(reducer, terms);
+  Folder folder({&reducer, 1}, terms);
   folder.run({0, terms[0].numel()}, tree);
   return std::move(folder).result();
 }
 
 Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const Profile& profile,
             const ReductionSite& site) {
-  Folder folder(reducer, terms);
+  return fold({&reducer, 1}, terms, profile, site);
+}
+
+Tensor fold(std::span<const Reducer> reducers, std::span<const Tensor> terms,
+            const Profile& profile, const ReductionSite& site) {
+  Folder folder(reducers, terms);
   ReductionSite scaled = site;
-  scaled.premultiplied = reducer.premultiplies();
+  scaled.premultiplied = reducers[0].premultiplies();
   for_each_segment(profile, scaled,
                    [&](Range elements, const ReductionTree& tree) { folder.run(elements, tree); });
   return std::move(folder).result();

@@ -14,6 +14,10 @@ Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const Reducti
 Tensor fold(const Reducer& reducer, std::span<const Tensor> terms, const Profile& profile,
             const ReductionSite& site);
 
+/// The same with one reducer for all members, or one each that differ only in their scalar.
+Tensor fold(std::span<const Reducer> reducers, std::span<const Tensor> terms,
+            const Profile& profile, const ReductionSite& site);
+
 /// Reduces under the `ideal` profile, which is what a Partial placement means.
 Tensor fold_ideal(std::span<const Tensor> terms, Reduction reduction);
 

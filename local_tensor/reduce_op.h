@@ -25,7 +25,7 @@ struct Reduction {
   Reduction(ReduceOp op = ReduceOp::sum, double scalar = 1) : op(op), scalar(scalar) {}
 
   ReduceOp op;
-  /// What `premul_sum` multiplies each term by, after rounding it to the tensor's dtype.
+  /// What `premul_sum` multiplies this rank's term by, after rounding it to the tensor's dtype.
   double scalar;
 };
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tests/local_tensor/support.h"
 
 namespace rankcheck {
@@ -45,13 +47,23 @@ TEST(Mismatch, BlamesTheOddRankWhereRolesDiffer) {
   EXPECT_EQ(stall.rank, 2);
 }
 
+TEST(Mismatch, EachRankMayPremultiplyByItsOwnScalar) {
+  for (const Profile& profile : {Profile::nccl(), Profile::gloo(), Profile::ideal()}) {
+    const Outcome outcome = simulate(Mesh{3}, profile, [](Rank& rank) {
+      const Tensor term = Tensor::from_values(DType::float32, {1}, {std::pow(10, rank.index())});
+      const Reduction scaled(ReduceOp::premul_sum, rank.index() + 2);
+      EXPECT_EQ(rank.world().all_reduce(term, scaled).value(0), 432);
+    });
+    EXPECT_TRUE(outcome.finished());
+  }
+}
+
 TEST(Mismatch, NamesTheSettingThatDiffers) {
   const Tensor x = counting({2});
   const std::vector<std::pair<std::string, Calling>> cases = {
       {"collective", [&](auto& w) { w.rank() == 0 ? w.barrier() : void(w.all_reduce(x)); }},
       {"dtype", [&](auto& w) { w.all_reduce(w.rank() == 0 ? x : x.reinterpret(DType::int32)); }},
       {"op", [&](auto& w) { w.all_reduce(x, w.rank() == 0 ? ReduceOp::sum : ReduceOp::max); }},
-      {"scalar", [&](auto& w) { w.all_reduce(x, Reduction(ReduceOp::premul_sum, w.rank())); }},
       {"root", [&](auto& w) { w.gather(x, w.rank()); }},
       {"size", [&](auto& w) { w.all_to_all(counting({2 * w.rank()})); }},
       {"size", [&](auto& w) { w.scatter(x, 1 + w.rank(), 0); }}};
