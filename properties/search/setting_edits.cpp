@@ -1,4 +1,5 @@
 #include "local_tensor/cast.h"
+#include "local_tensor/scalar.h"
 #include "properties/search/edits.h"
 #include "properties/search/simplicity.h"
 
@@ -55,6 +56,14 @@ std::vector<Arg> plainer_args(const ArgSpec& spec, const Arg& arg, int ndim) {
   return options;
 }
 
+void replace_zeros_by_ones(Input& input) {
+  for (Tensor& term : input.terms) {
+    for (int64_t i = 0; i < term.numel(); ++i) {
+      if (term.bits(i) == 0) term.set_bits(i, from_integer(input.dtype, 1));
+    }
+  }
+}
+
 }  // namespace
 
 void add_setting_edits(const Property& property, const Case& given, Edits& edits) {
@@ -65,6 +74,16 @@ void add_setting_edits(const Property& property, const Case& given, Edits& edits
     const auto found = given.args.entries().find(spec.name);
     if (found == given.args.entries().end()) continue;
     edits.emplace_back([key = spec.name](Case& edited) { edited.args.erase(key); });
+    // Zeros may have come in only because this setting was there to differ from them.
+    edits.emplace_back([key = spec.name](Case& edited) {
+      edited.args.erase(key);
+      replace_zeros_by_ones(edited.inputs[0]);
+    });
+    if (spec.type == ArgSpec::Type::placements) {
+      edits.emplace_back([key = std::string(spec.name)](Case& edited) {
+        std::swap(edited.inputs[0].placements, std::get<Placements>(edited.args.entries()[key]));
+      });
+    }
     for (const Arg& option :
          plainer_args(spec, found->second, static_cast<int>(given.inputs[0].shape.size()))) {
       edits.emplace_back([key = spec.name, option](Case& edited) { edited.args.set(key, option); });

@@ -32,6 +32,11 @@ void append_placements(Key& key, const Placements& placements) {
   }
 }
 
+int64_t count_strided(const Placements& placements) {
+  return std::count_if(placements.begin(), placements.end(),
+                       [](const Placement& placement) { return placement.split_factor > 1; });
+}
+
 double arg_cost(const ArgSpec& spec, const Args& args) {
   if (!args.has(spec.name) || spec.type == ArgSpec::Type::placements) return 0;
   if (spec.type == ArgSpec::Type::number) return 1 + value_cost(*args.number(spec.name));
@@ -47,14 +52,23 @@ double arg_cost(const ArgSpec& spec, const Args& args) {
 Key structure_key(const Property& property, const Case& given) {
   Key key;
   const auto append = [&](auto... values) { (key.push_back(static_cast<double>(values)), ...); };
-  int64_t elements = 0;
+  int64_t strided = 0;
+  double elements = 0;
   size_t dims = 0;
   for (const Input& input : given.inputs) {
-    elements += count_elements(input.shape);
-    // A 0-d tensor is a special case, and so less plain than a 1-D one.
+    strided += count_strided(input.placements);
+    // An empty dim and a 0-d tensor are special cases, and so less plain than a dim of 1.
+    double product = 1;
+    for (const int64_t length : input.shape)
+      product *= length == 0 ? 1.5 : static_cast<double>(length);
+    elements += product;
     dims += input.shape.empty() ? 3 : 2 * input.shape.size();
   }
-  append(given.mesh.world_size(), given.mesh.ndim(), given.inputs.size(), elements, dims);
+  for (const auto& [name, arg] : given.args.entries()) {
+    if (const auto* placements = std::get_if<Placements>(&arg))
+      strided += count_strided(*placements);
+  }
+  append(strided, given.mesh.world_size(), given.mesh.ndim(), given.inputs.size(), elements, dims);
   for (const int64_t size : given.mesh.sizes()) append(size);
   for (const Input& input : given.inputs) {
     append(input.shape.size());

@@ -19,8 +19,9 @@ inline constexpr std::array<double, 10> plain_values = {0,
 /// Up to this many elements, values written out are simpler than a seed.
 inline constexpr int64_t max_written_elements = 256;
 
-/// The one meaning of "smaller". In turn: fewer ranks, mesh dims, inputs, elements and tensor dims;
-/// plainer placements, settings, dtypes and profile; plainer values, with the plainest first.
+/// The one meaning of "smaller". In turn: fewer strided shards, ranks, mesh dims, inputs, elements
+/// and tensor dims; plainer placements, settings, dtypes and profile; plainer values, with the
+/// plainest first.
 bool is_simpler(const Property& property, const Case& a, const Case& b);
 
 }  // namespace rankcheck

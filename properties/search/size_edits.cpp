@@ -107,6 +107,30 @@ void swap_with_next_dim(Case& edited, size_t index, int dim) {
                 [=](int old) { return old == dim || old == dim + 1 ? 2 * dim + 1 - old : old; });
 }
 
+/// A strided shard of a dim is a plain shard of the inner one of the two dims that it stands for.
+void unfold_strided_dim(Case& edited, size_t index, int mesh_dim) {
+  Input& input = edited.inputs[index];
+  const int dim = input.placements[mesh_dim].dim;
+  const int64_t groups =
+      std::min(std::exchange(input.placements[mesh_dim].split_factor, 1), input.shape[dim] + 1);
+  keep_stretch(input, dim, {0, round_up(input.shape[dim], groups)});
+  Shape shape = input.shape;
+  shape[dim] /= groups;
+  shape.insert(shape.begin() + dim, groups);
+  reshape_input(edited, index, shape, [=](int old) { return old + (old >= dim ? 1 : 0); });
+}
+
+/// The groups of a strided shard are cut as the ranks of a plain one would be.
+void make_groups_ranks(Case& edited, int mesh_dim) {
+  constexpr int64_t most_groups = 16;
+  Shape sizes = edited.mesh.sizes();
+  for_each_placements(edited, 0, [&](Placements& placements) {
+    int64_t& groups = placements[mesh_dim].split_factor;
+    if (groups > 1 && groups <= most_groups) sizes[mesh_dim] = std::exchange(groups, 1);
+  });
+  edited.mesh = Mesh(sizes);
+}
+
 /// Resizing keeps a seed but changes its values, so each edit is also offered on the values
 /// themselves.
 void add_with_values_kept(const Case& given, Edits& edits, const Edit& edit) {
@@ -142,6 +166,7 @@ void add_mesh_edits(const Property& property, const Case& given, int dim, Edits&
     coordinates.erase(coordinates.begin() + left_out);
     keep(coordinates);
   }
+  edits.emplace_back([=](Case& edited) { make_groups_ranks(edited, dim); });
   if (dim > 0) {
     std::swap(order[dim - 1], order[dim]);
     edits.emplace_back([=, &property](Case& edited) { reorder_mesh(property, edited, order); });
@@ -162,12 +187,20 @@ void add_shape_edits(const Case& given, size_t index, Edits& edits) {
     for (const int instead : {-1, 0}) {
       edits.emplace_back([=](Case& edited) { drop_dim(edited, index, dim, instead); });
     }
+    if (shape[dim] == 0) {
+      edits.emplace_back([=](Case& edited) { keep_stretch(edited.inputs[index], dim, {0, 1}); });
+    }
     if (dim > 0)
       edits.emplace_back([=](Case& edited) { swap_with_next_dim(edited, index, dim - 1); });
   }
   edits.emplace_back([=](Case& edited) {
     reshape_input(edited, index, {count_elements(shape)}, [](int) { return 0; });
   });
+  const Placements& placements = given.inputs[index].placements;
+  for (int mesh_dim = 0; mesh_dim < std::ssize(placements); ++mesh_dim) {
+    if (placements[mesh_dim].split_factor == 1) continue;
+    edits.emplace_back([=](Case& edited) { unfold_strided_dim(edited, index, mesh_dim); });
+  }
 }
 
 }  // namespace
@@ -217,6 +250,17 @@ void add_joint_edits(const Case& given, Edits& edits) {
         keep_stretch(edited.inputs[0], d, {0, d == dim ? length : others});
     };
     edits.push_back(edit);
+    // From the end too, and with the terms reversed: a backend's order depends on an element's
+    // place.
+    for (const bool reversed : {false, true}) {
+      edits.emplace_back([=](Case& edited) {
+        Input& input = edited.inputs[0];
+        keep_stretch(input, dim,
+                     {std::max<int64_t>(input.shape[dim] - length, 0), input.shape[dim]});
+        if (reversed) std::reverse(input.terms.begin(), input.terms.end());
+        edit(edited);
+      });
+    }
     // With fresh values too, since those left may have been simplified to suit the old shape.
     edits.emplace_back([edit](Case& edited) {
       edited.inputs[0].terms.clear();

@@ -1,0 +1,1 @@
+rankcheck_tests(properties rankcheck_reports rankcheck_rapidcheck)
