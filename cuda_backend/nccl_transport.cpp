@@ -129,6 +129,7 @@ class NcclTransport final : public Backend {
   ~NcclTransport() override { abort_all(); }
 
   void connect(const Group& group, int index) override { communicator(group, index); }
+  void disconnect() override { abort_all(); }
   Kernels& kernels() override { return kernels_; }
   int64_t kernel_launches() const override { return kernels_.launches(); }
 

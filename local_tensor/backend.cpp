@@ -24,7 +24,7 @@ std::string_view find_limitation(std::span<const Limitation> limitations, const 
 }
 
 std::string store_key(const Group& group) {
-  return fmt::format("group {} tag {}", fmt::join(group.ranks(), ","), group.tag());
+  return fmt::format("{}{} tag {}", group_key_prefix, fmt::join(group.ranks(), ","), group.tag());
 }
 
 }  // namespace rankcheck

@@ -73,12 +73,16 @@ class Backend : public Transport {
   /// messages cannot, since they involve only some of the members.
   virtual void connect(const Group& group, int index) = 0;
 
+  /// Releases every group. All ranks must do so, and forget the groups' keys in the Store.
+  virtual void disconnect() = 0;
+
   virtual Kernels& kernels() = 0;
   virtual int64_t kernel_launches() const { return 0; }
   virtual BackendInfo info() const = 0;
 };
 
-/// A name for `group` in a Store.
+/// A name for `group` in a Store. It starts with `group_key_prefix`.
 std::string store_key(const Group& group);
+inline constexpr std::string_view group_key_prefix = "group ";
 
 }  // namespace rankcheck

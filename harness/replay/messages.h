@@ -17,8 +17,9 @@ enum class MessageKind : uint8_t {
   connect,  ///< Group; answered by an empty `done`.
   run,      ///< Mesh sizes, job, whether it may throw; `done` has the RankLog and kernel launches.
   reduce,   ///< Group, collective, reduction, root, term; `done` has the result.
-  value,    ///< The answer to `get`.
-  ping,     ///< Answered by `activity`, even while the worker is busy.
+  disconnect,  ///< Answered by an empty `done`.
+  value,       ///< The answer to `get`.
+  ping,        ///< Answered by `activity`, even while the worker is busy.
   // From a worker.
   done,
   failed,    ///< Why.

@@ -68,6 +68,7 @@ Replayed Replayer::replay(const Mesh& mesh, const std::string& job, const RankBo
 
 Replayed Replayer::predict_and_run(const Mesh& mesh, const std::string& job, const RankBody& body) {
   workers_.require(mesh.world_size());
+  workers_.limit_groups();
   fit_settings_to_workers();
   Profile profile = prediction_.profile;
   Simulated run = simulate_logged(mesh, profile, body);

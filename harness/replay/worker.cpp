@@ -83,6 +83,10 @@ class WorkerLoop final : public Store, public Transport {
   std::string perform(MessageReader& task) {
     const auto kind = task.read<MessageKind>();
     if (kind == MessageKind::run) return run_job(task);
+    if (kind == MessageKind::disconnect) {
+      backend_->disconnect();
+      return make_message(MessageKind::done);
+    }
     Group group;
     task(group);
     const int index = group.index_of(rank_);

@@ -68,8 +68,24 @@ void Workers::connect(const Group& group) {
   if (!connected_.insert(group).second) return;
   const std::vector<int> ranks = group.ranks();
   require(*std::max_element(ranks.begin(), ranks.end()) + 1);
-  for (const int rank : ranks) assign(rank, make_message(MessageKind::connect, group));
+  for (const int rank : ranks) {
+    ++workers_[rank].groups;
+    assign(rank, make_message(MessageKind::connect, group));
+  }
   await_answers();
+}
+
+void Workers::limit_groups() {
+  const auto has_too_many = [](const Worker& worker) { return worker.groups > most_kept_groups; };
+  if (std::ranges::none_of(workers_, has_too_many)) return;
+  for (int rank = 0; rank < std::ssize(workers_); ++rank) {
+    workers_[rank].groups = 0;
+    assign(rank, make_message(MessageKind::disconnect));
+  }
+  await_answers();
+  connected_.clear();
+  std::erase_if(store_,
+                [](const auto& entry) { return entry.first.starts_with(group_key_prefix); });
 }
 
 std::vector<RankLog> Workers::run(const Mesh& mesh, const std::string& job,

@@ -32,6 +32,11 @@ class Workers {
 
   void connect(const Group& group);
 
+  /// To be called between jobs. A communicator holds sockets and GPU memory, so all are released
+  /// once some rank has more than `most_kept_groups`.
+  void limit_groups();
+  static constexpr int most_kept_groups = 32;
+
   /// Runs a job on every rank of `mesh`. A rank that throws has failed, unless it is in `throwing`.
   std::vector<RankLog> run(const Mesh& mesh, const std::string& job, const std::set<int>& throwing);
 
@@ -43,6 +48,7 @@ class Workers {
     Socket socket;
     /// 0 for one that a launcher started.
     pid_t process = 0;
+    int groups = 0;
     bool busy = true;
     /// Its socket has failed.
     bool lost = false;

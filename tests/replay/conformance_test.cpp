@@ -135,6 +135,14 @@ void check_subgroups(Rank& rank, const Variant& variant) {
   }
 }
 
+/// In `count` groups of the same ranks.
+void check_tagged_groups(Rank& rank, const Variant& variant) {
+  for (int tag = 1; tag <= variant.count; ++tag) {
+    check_reductions_in({rank.transport(), Group(rank.world_size()).tagged(tag), rank.index()},
+                        {DType::int32});
+  }
+}
+
 /// These have no answer that holds for every backend, so only the comparison checks them.
 void reduce_awkward_terms(Rank& rank, const Variant& variant) {
   const Communicator all = rank.world();
@@ -285,6 +293,12 @@ TEST_P(Conformance, EveryOpReducesEveryDtypeOrIsRefused) {
 }
 
 TEST_P(Conformance, SubgroupsNeedOnlyTheirMembers) { expect_conforms({2, 2}, check_subgroups, {}); }
+
+TEST_P(Conformance, GroupsThatWereReleasedAreMadeAgain) {
+  expect_conforms({2}, check_tagged_groups, {.count = 1});
+  expect_conforms({1}, check_tagged_groups, {.count = Workers::most_kept_groups});
+  expect_conforms({2}, check_tagged_groups, {.count = 1});
+}
 
 TEST_P(Conformance, SpecialValuesReduceAsTheProfileSays) {
   for_each_reduction([](DType dtype, ReduceOp op) {

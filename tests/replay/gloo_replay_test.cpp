@@ -23,6 +23,7 @@ class PermutedGloo final : public Backend {
     call.root = permuted(group).index_of(group[call.root]);
     return gloo_->execute(permuted(group), permuted(group).index_of(group[index]), std::move(call));
   }
+  void disconnect() override { gloo_->disconnect(); }
   Kernels& kernels() override { return gloo_->kernels(); }
   BackendInfo info() const override { return gloo_->info(); }
 

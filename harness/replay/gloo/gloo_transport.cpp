@@ -208,6 +208,7 @@ class GlooTransport final : public Backend {
                       [&] { return execute_on_gloo(contexts_[group], call); });
   }
 
+  void disconnect() override { contexts_.clear(); }
   Kernels& kernels() override { return cpu_kernels(); }
 
   BackendInfo info() const override {
