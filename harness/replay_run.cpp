@@ -107,8 +107,17 @@ class ReplayRun {
  private:
   Verdict judge(const Property& property, const Case& given) {
     Verdict verdict = evaluate(property, given);
+    if (verdict.skipped() && given.expect.empty()) {
+      // What its own profile refuses, this backend may take.
+      Case adapted = stripped(given);
+      adapted.profile = settings_.prediction.profile;
+      verdict = evaluate(property, adapted);
+    }
     const auto [sent, replayed] = send(property, given);
-    totals_.add(sent.mesh, replayed, /*is_twin=*/sent.subject != given.subject);
+    const bool is_twin = sent.subject != given.subject;
+    totals_.add(sent.mesh, replayed, is_twin);
+    // Its calls match under its own profile, but not with this backend's bits.
+    verdict.incomplete = is_twin && !verdict.finding;
     if (replayed.status == Replayed::Status::compared && !settings_.record.empty()) {
       recorder_.add(
           property, sent, replayed,
@@ -208,20 +217,9 @@ void serve_replay(const Registry& registry, const ReplaySettings& settings) {
 
 Report run_replay(const Registry& registry, const CaseSource& source, CampaignOptions options,
                   const ReplaySettings& settings) {
-  const auto adapted = [&](Case given) {
-    if (given.expect.empty() && given.outputs.empty()) given.profile = settings.prediction.profile;
-    return given;
-  };
-  std::vector<LoadedCase> given;
-  for (const LoadedCase& loaded : source.given) {
-    given.push_back({adapted(loaded.given), loaded.origin});
-  }
   Report report;
   try {
-    report = ReplayRun(registry, settings)
-                 .run({given, source.drawn_count,
-                       [&](int64_t number) { return adapted(source.draw(number)); }},
-                      std::move(options));
+    report = ReplayRun(registry, settings).run(source, std::move(options));
   } catch (const CannotRun& error) {
     report.stop(interrupt_count() > 0 ? ExitStatus::interrupted : ExitStatus::cannot_run,
                 error.what());

@@ -28,8 +28,7 @@ struct ReplaySettings {
 [[noreturn]] void serve_replay(const Registry& registry, const ReplaySettings& settings);
 
 /// A campaign in which each case is judged as ever, and then also run on the backend and compared
-/// with the simulator. A case is judged under the profile that predicts the backend, unless it has
-/// `expect` or `outputs`, which hold only under its own.
+/// with the simulator. The judge uses the case's profile, and the comparison the backend's.
 Report run_replay(const Registry& registry, const CaseSource& source, CampaignOptions options,
                   const ReplaySettings& settings);
 

@@ -147,7 +147,8 @@ collective() {
 search() {
   local cases=$out/cases/$1
   mkdir -p "$cases"
-  cp -r "$root/corpus/regressions" "$cases"
+  # Recording those with a dim in the thousands would take hundreds of megabytes.
+  grep -hEv '"shape": ?\[[^]]*[0-9]{4}' "$root"/corpus/regressions/*.jsonl >"$cases/small.jsonl"
   for world in 1 2 3 4 5 8; do
     collective $world float32 53 all_reduce sum
     collective $world bfloat16 $((world * 9)) reduce_scatter avg
@@ -185,7 +186,8 @@ else
   note sanitizer skipped "needs a GPU and compute-sanitizer"
 fi
 replay one-rank replay "$out/one-rank.jsonl"
-replay corpus replay "$root/corpus" "${record[@]}"
+replay corpus replay "$root/corpus/regressions"
+replay record replay "$root/corpus/recordings" "${record[@]}"
 
 replay volume fuzz collective --world 2..8 --elements 20000 --runs 2400 --time 120s
 if ((code == 0)) &&

@@ -16,23 +16,20 @@ bool meets_in(const LoggedStep& step, const Group& group) {
          !step.results.empty();
 }
 
-/// Each member's term at `position`. Collectives on one group match in order.
-std::vector<Tensor> terms_at(const std::vector<RankLog>& logs, int rank, size_t index,
-                             int64_t position) {
+/// Each member's side of one call. Collectives on one group match in order.
+std::vector<const Call*> calls_meeting(const std::vector<RankLog>& logs, int rank, size_t index) {
   const std::vector<LoggedStep>& steps = logs[rank].steps;
   const Group& group = steps[index].group;
   const auto earlier = std::count_if(steps.begin(), steps.begin() + static_cast<int64_t>(index),
                                      [&](const LoggedStep& step) { return meets_in(step, group); });
-  std::vector<Tensor> terms;
+  std::vector<const Call*> calls;
   for (const int member : group.ranks()) {
     int64_t seen = 0;
     for (const LoggedStep& step : logs[member].steps) {
-      if (meets_in(step, group) && seen++ == earlier) {
-        terms.push_back(step.call->input.view(position, {1}));
-      }
+      if (meets_in(step, group) && seen++ == earlier) calls.push_back(&*step.call);
     }
   }
-  return terms;
+  return calls;
 }
 
 /// One tree for each value that some tree gives.
@@ -56,7 +53,14 @@ std::string explain_reduced_element(const Profile& profile, const std::vector<Ra
   if (call.collective == Collective::reduce_scatter) {
     element += group.index_of(rank) * call.receive_count;
   }
-  const std::vector<Tensor> terms = terms_at(simulated, rank, step, element);
+  std::vector<Tensor> terms;
+  for (const Call* side : calls_meeting(simulated, rank, step)) {
+    if (call.reduction.op == ReduceOp::premul_sum &&
+        side->reduction.scalar != call.reduction.scalar) {
+      return "No other order was tried, since the ranks have different scalars";
+    }
+    terms.push_back(side->input.view(element, {1}));
+  }
   const Reducer reducer(profile.arithmetic(), dtype, call.reduction, size);
   const auto gives_real = [&](const ReductionTree& tree) {
     return same_value(dtype, fold(reducer, terms, tree).bits(0), real);

@@ -75,6 +75,20 @@ TEST_F(ReplayCommand, DrawnCasesOfEveryPropertyMatchAndTheirRecordingsPassCheck)
   EXPECT_GT(replay["recordings"], 230);
 }
 
+TEST_F(ReplayCommand, TheRegressionsPassWhateverProfileTheyName) {
+  const std::string regressions = shell_word(RANKCHECK_SOURCE_DIR "/corpus/regressions");
+  EXPECT_EQ(shell("$R replay --backend gloo " + regressions + "/f3-*"), 0) << text();
+  EXPECT_THAT(text(), HasSubstr("0 failed, 0 skipped"));
+}
+
+TEST_F(ReplayCommand, ACaseThatOnlyItsOwnProfileRefusesIsReplayed) {
+  const std::string fnuz = shell_word(R"({"format": 1, "property": "collective", "mesh": [2],
+      "inputs": [{"dtype": "float8_e5m2fnuz", "shape": [3], "seed": 1}],
+      "args": {"collective": "all_reduce"}})");
+  EXPECT_EQ(shell("$R check --case " + fnuz), 3);
+  EXPECT_EQ(shell("$R replay --backend gloo --case " + fnuz), 0) << text();
+}
+
 TEST_F(ReplayCommand, AWrongProfileIsAMismatchThatItsCommandReproduces) {
   ASSERT_EQ(shell("$R replay --backend gloo sum.json"), 0) << text();
   ASSERT_EQ(shell("$R replay --backend gloo sum.json --profile ideal --report report.json"), 1);

@@ -147,7 +147,7 @@ void check_tagged_groups(Rank& rank, const Variant& variant) {
 void reduce_awkward_terms(Rank& rank, const Variant& variant) {
   const Communicator all = rank.world();
   const Tensor term = random_term(variant.dtype, variant.count * all.size(), all.rank(), true);
-  const Reduction reduction{variant.op, -2.7};
+  const Reduction reduction{variant.op, all.rank() - 2.7};
   all.all_reduce(term.view(0, {term.numel() - 1}), reduction);
   all.reduce_scatter(term, reduction);
   all.reduce(term.view(0, {term.numel() - 2}), reduction, 1);

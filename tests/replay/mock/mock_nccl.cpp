@@ -112,17 +112,18 @@ Profile pinned_profile(int size) {
   return Profile::tuned(Profile::Base::nccl, tuning);
 }
 
-Tensor reduce_terms(std::vector<Tensor> terms, Reduction reduction, const ReductionSite& site) {
+Tensor reduce_terms(std::vector<Tensor> terms, const std::vector<Reducer>& reducers,
+                    const ReductionSite& site) {
   const DType dtype = terms[0].dtype();
   const int size = site.group.size();
-  const Reducer reducer(Profile::nccl().arithmetic(), dtype, reduction, size);
-  if (!variable("NCCL_ALGO").empty()) return fold(reducer, terms, pinned_profile(size), site);
-  if (variable("MOCK_NCCL") == "wide" && reduction.op == ReduceOp::sum && is_floating(dtype)) {
+  const Reducer& reducer = reducers[0];
+  if (!variable("NCCL_ALGO").empty()) return fold(reducers, terms, pinned_profile(size), site);
+  if (variable("MOCK_NCCL") == "wide" && reducer.op() == ReduceOp::sum && is_floating(dtype)) {
     for (Tensor& term : terms) term = cast(term, DType::float64);
-    return cast(fold_ideal(terms, reduction), dtype);
+    return cast(fold_ideal(terms, ReduceOp::sum), dtype);
   }
   // Unpinned, the algorithm depends on the op, as PAT's does.
-  return reducer.premultiplies() ? fold(reducer, terms, Profile::nccl(), site)
+  return reducer.premultiplies() ? fold(reducers, terms, Profile::nccl(), site)
                                  : fold(reducer, terms, balanced_tree(size));
 }
 
@@ -149,14 +150,20 @@ ncclResult_t reduce(Collective collective, const void* in, void* out, int64_t co
     comm->pending.emplace_back([] { return false; });
     return ncclInProgress;
   }
-  return share(comm, in, count * width, [=](const std::vector<std::string>& parts) {
+  std::string payload(static_cast<const char*>(in), count * width);
+  payload += fmt::to_string(reduction.scalar);
+  return share(comm, payload.data(), payload.size(), [=](const std::vector<std::string>& parts) {
     std::vector<Tensor> terms;
+    std::vector<Reducer> reducers;
     for (const std::string& part : parts) {
       std::memcpy(terms.emplace_back(Tensor::empty(dtype, {count})).mutable_data(), part.data(),
-                  part.size());
+                  count * width);
+      reducers.emplace_back(Profile::nccl().arithmetic(), dtype,
+                            Reduction(reduction.op, std::stod(part.substr(count * width))),
+                            comm->size);
     }
     const Tensor all =
-        reduce_terms(terms, reduction, {collective, Group(comm->size), count, width, root});
+        reduce_terms(terms, reducers, {collective, Group(comm->size), count, width, root});
     const bool scatters = collective == Collective::reduce_scatter;
     int64_t written = scatters ? count / comm->size : count;
     if (multiplies_alone) written = count_written_alone(count, width);
