@@ -46,6 +46,11 @@ struct Tiling {
   /// dims, the grid is sharded exactly as the tensor is, and along these it is kept whole.
   Placements grid_placements(Placements placements) const;
 
+  /// Whether a shard that ends before index `edge` of `dim` leaves a tile in two parts.
+  bool splits_tile(int dim, int64_t edge) const {
+    return edge < shape[dim] && edge % tile[dim] != 0;
+  }
+
   /// The shape of that part of the grid for the shard `layout`, and the map into it.
   Shape local_grid(const Layout& layout) const;
   TileMap map(const Layout& layout) const;

@@ -15,8 +15,7 @@ void Traits::include(const Shape& shape, const Mesh& mesh, const Placements& pla
   const int64_t most = count_elements(local_layout(shape, mesh, placements, 0).shape);
   const int64_t least =
       count_elements(local_layout(shape, mesh, placements, mesh.world_size() - 1).shape);
-  uneven |= least != most;
-  empty_shard |= least == 0 && most > 0;
+  include_shards(most, least);
 }
 
 const Subject& Property::subject(std::string_view name) const {

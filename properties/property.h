@@ -61,6 +61,11 @@ struct Traits {
 
   /// Takes in how a tensor of `shape` falls to the ranks.
   void include(const Shape& shape, const Mesh& mesh, const Placements& placements);
+  /// The same from the sizes of its largest and smallest shard.
+  void include_shards(int64_t most, int64_t least) {
+    uneven |= least != most;
+    empty_shard |= least == 0 && most > 0;
+  }
 };
 
 /// A claim about distributed code: the cases that it covers, how to judge a run, and its subjects.

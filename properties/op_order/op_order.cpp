@@ -14,7 +14,23 @@ Tensor apply_op(const Case& given, const Tensor& tensor) {
   return ElementwiseOp(given.args, tensor.dtype())(tensor);
 }
 
+using FoldTerms = Tensor (*)(std::span<const Tensor> terms, Reduction reduction);
+
+/// The step of min is `result < term ? result : term`, and every comparison with NaN is false.
+Tensor fold_by_comparing(std::span<const Tensor> terms, Reduction reduction) {
+  if (reduction.op != ReduceOp::min && reduction.op != ReduceOp::max)
+    return fold_ideal(terms, reduction);
+  const Reducer reducer({.min_max = NanRule::keep_own}, terms[0].dtype(), reduction,
+                        static_cast<int>(terms.size()));
+  Tensor result = terms[0];
+  std::byte* running = result.mutable_data();
+  for (const Tensor& term : terms.subspan(1))
+    reducer.absorb(term.data(), running, running, result.numel());
+  return result;
+}
+
 /// No backend's arithmetic touches the terms, so the result is the same on every profile.
+template <FoldTerms Fold>
 Output gather_fold_apply(Rank& rank, const Case& given, std::span<const Tensor> inputs) {
   const Placements& placements = given.inputs[0].placements;
   Tensor local = inputs[0];
@@ -27,7 +43,7 @@ Output gather_fold_apply(Rank& rank, const Case& given, std::span<const Tensor> 
     terms.reserve(group.size());
     for (int member = 0; member < group.size(); ++member)
       terms.push_back(received.view(member * slice, {slice}));
-    local = group.all_gather(fold_ideal(terms, placements[dim].op)).view(0, local.shape());
+    local = group.all_gather(Fold(terms, placements[dim].op)).view(0, local.shape());
   }
   return {{apply_op(given, local), without_partials(placements)}};
 }
@@ -61,11 +77,13 @@ class OpOrderProperty final : public Property {
                   .args = op_order_args(),
                   .takes_partial = true}) {
     add_subject({"reference", "gathers the terms, folds them itself, then applies the op",
-                 gather_fold_apply, Subject::Role::reference});
+                 gather_fold_apply<fold_ideal>, Subject::Role::reference});
     add_subject({"keep-partial", "applies the op to each term and leaves the reduction pending",
                  apply_to_terms, Subject::Role::faulty});
     add_subject({"reduce-first", "has the backend reduce the terms, then applies the op",
                  reduce_then_apply, Subject::Role::faulty});
+    add_subject({"compare-and-keep", "folds min and max by one comparison, which NaN always fails",
+                 gather_fold_apply<fold_by_comparing>, Subject::Role::faulty});
   }
 
   void validate(const Case& given) const override { recorded_dtype(given); }

@@ -44,6 +44,18 @@ Output redistribute_padded(Rank& rank, const Case& given, std::span<const Tensor
   return {redistribute(rank, resize(inputs[0], layout.shape), padded, input.placements, to)};
 }
 
+/// FSDP2 pads only dim 0, and checks that it will not have to pad another.
+Output redistribute_padding_rows(Rank& rank, const Case& given, std::span<const Tensor> inputs) {
+  const auto& to = given.args.get<Placements>("to");
+  for (const int mesh_dim : mesh_dims(to, Placement::Kind::shard)) {
+    const Cut cut = cut_along(given.inputs[0].shape, rank.mesh(), to, rank.index(), mesh_dim);
+    if (cut.dim == 0 || cut.length % cut.parts == 0) continue;
+    throw std::invalid_argument(fmt::format("shard: dim {} of length {} does not divide by {}",
+                                            cut.dim, cut.length, cut.parts));
+  }
+  return redistribute_with(torch_chunk)(rank, given, inputs);
+}
+
 class RedistributeProperty final : public Property {
  public:
   RedistributeProperty()
@@ -58,6 +70,8 @@ class RedistributeProperty final : public Property {
                  redistribute_with(balanced_chunk), Subject::Role::faulty});
     add_subject({"keeps-padding", "pads uneven shards and never trims them", redistribute_padded,
                  Subject::Role::faulty});
+    add_subject({"pads-rows-only", "throws where a new shard of a dim other than 0 is uneven",
+                 redistribute_padding_rows, Subject::Role::faulty});
   }
 
   void validate(const Case& given) const override { given.args.get<Placements>("to"); }

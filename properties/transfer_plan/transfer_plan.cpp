@@ -50,6 +50,30 @@ Output publish_by_global_rank(Rank& rank, const Case& given, std::span<const Ten
   return publish(shards[0], pieces);
 }
 
+/// Starts shard i at i times the length divided by the number of shards, rounded down.
+Output publish_by_floor(Rank& rank, const Case& given, std::span<const Tensor> shards) {
+  const Input& input = given.inputs[0];
+  std::vector<Piece> pieces = runs_of(input.shape, own_layout(rank, input));
+  for (const int mesh_dim : mesh_dims(input.placements, Placement::Kind::shard)) {
+    const Cut cut = cut_along(input.shape, rank.mesh(), input.placements, rank.index(), mesh_dim);
+    if (cut.split_factor > 1) continue;
+    const int index = rank.coordinate(mesh_dim);
+    const int64_t shift =
+        index * (cut.length / cut.parts) - cut.rule(cut.length, cut.parts, index).start;
+    for (Piece& piece : pieces)
+      piece.global += shift * count_elements(input.shape, cut.dim + 1, input.shape.size());
+  }
+  return publish(shards[0], pieces);
+}
+
+/// A rank that was given no elements takes the parameter for missing and initialises it. A random
+/// op on a distributed tensor begins by sharing the generator's state over the whole mesh.
+Output initialise_if_empty(Rank& rank, const Case& given, std::span<const Tensor> shards) {
+  constexpr int64_t state_bytes = 16;
+  if (shards[0].numel() == 0) rank.world().broadcast(Tensor::zeros(DType::uint8, {state_bytes}), 0);
+  return publish_runs(rank, given, shards);
+}
+
 class TransferPlanProperty final : public Property {
  public:
   TransferPlanProperty()
@@ -64,6 +88,10 @@ class TransferPlanProperty final : public Property {
     add_subject({"global-rank-offsets",
                  "takes its offset from its global rank, not its mesh coordinate",
                  publish_by_global_rank, Subject::Role::faulty});
+    add_subject({"floor-offsets", "takes every shard before its own to be floor(length / W) long",
+                 publish_by_floor, Subject::Role::faulty});
+    add_subject({"initialises-empty", "an empty rank initialises its shard, which is a collective",
+                 initialise_if_empty, Subject::Role::faulty});
   }
 
   void judge(const Evidence& evidence, Verdict& verdict) const override {
