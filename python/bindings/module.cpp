@@ -33,5 +33,6 @@ NB_MODULE(_core, module) {
   module.attr("profile_names") = std::vector(profile_names.begin(), profile_names.end());
   bind_tensor(module);
   bind_simulation(module);
+  bind_turn(module);
   bind_report(module);
 }

@@ -25,6 +25,7 @@ Json from_python(nb::handle object);
 
 void bind_tensor(nb::module_& module);
 void bind_simulation(nb::module_& module);
+void bind_turn(nb::module_& module);
 void bind_report(nb::module_& module);
 
 }  // namespace rankcheck::python

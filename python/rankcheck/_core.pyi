@@ -101,6 +101,16 @@ class Simulation:
         """With `keep_cases`, each distinct completed call as a line of a .jsonl case file."""
 
 @final
+class Turn:
+    """A thread's permission to run. Waiting for it releases the GIL."""
+
+    def give(self) -> None: ...
+    def take(self) -> None: ...
+    def take_within(self, seconds: float) -> bool: ...
+    def pass_to(self, next: Turn) -> None:
+        """Gives `next`, then takes this one."""
+
+@final
 class Report:
     seconds: float
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.distributed as dist
 
 from rankcheck import _core
 from rankcheck.torch import internals, location
@@ -43,13 +44,13 @@ def _is_even(tensors: Tensors) -> bool:
 
 
 class SimulatedGroup(internals.GroupBase):
-    def __init__(self, name: str, ranks: list[int], index: int, size: int) -> None:
-        super().__init__(index, size)
+    def __init__(self, name: str, ranks: list[int], index: int, store: dist.Store) -> None:
+        super().__init__(store, index, len(ranks))
         self._key = (name, tuple(ranks))
         self._group = _core.Group(ranks, current_rank().tag(self._key))
         self._owner = current_rank().identity
         self._index = index
-        self._size = size
+        self._size = len(ranks)
         self._coalesced: list[Work] | None = None
 
     def __repr__(self) -> str:

@@ -8,10 +8,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from rankcheck._core import CannotRun
-
 OLDEST_VERSION = (2, 11)
-NEWEST_VERSION = (2, 14)
+NEWEST_VERSION = (2, 16)
 
 
 def require_supported(version: str) -> None:
@@ -81,6 +79,11 @@ def forget_meshes() -> None:
     _collective_utils.MeshTopoInfo.build_from_mesh.cache_clear()
 
 
+def forget_thread() -> None:
+    """Empties a thread's own cache while it can: once it has been joined, Python may be ending."""
+    torch._C._clear_DTensor_sharding_propagator_cache()
+
+
 def mesh_patches(identity: Callable[[], int]) -> list[Patch]:
     """Makes the meshes of different ranks unequal, since they key process-wide caches.
 
@@ -105,25 +108,37 @@ def mesh_patches(identity: Callable[[], int]) -> list[Patch]:
 _BACKEND = "rankcheck"
 
 
-def register_backend(create: Callable[[str, list[int], int, int], dist.ProcessGroup]) -> None:
-    """`create` takes a group's name, its world ranks, the caller's place in it, and its size."""
+def register_backend(
+    create: Callable[[str, list[int], int, dist.Store], dist.ProcessGroup],
+) -> None:
+    """`create` takes a group's name, its world ranks, the caller's place in it, and its store."""
 
     def creator(options: Any, _backend_options: object) -> dist.ProcessGroup:
         ranks = options.global_ranks_in_group or list(range(options.group_size))
-        return create(options.group_id, ranks, options.group_rank, options.group_size)
+        return create(options.group_id, ranks, options.group_rank, options.store)
 
     dist.Backend.register_backend(_BACKEND, creator, extended_api=True, devices=["cpu"])
 
 
-def group_patches(rendezvous: Callable[[], tuple[dist.Store, int, int]]) -> list[Patch]:
-    """Makes every new group a simulated one, which still answers to the backend asked for."""
+def group_patches(join: Callable[[int, int], tuple[dist.Store, int, int]]) -> list[Patch]:
+    """Makes every new group a simulated one, which still answers to the backend asked for.
+
+    `join` takes the rank and world size that the caller states, or -1, and gives the world's.
+    """
 
     def simulated(original: Callable[..., Any]) -> Callable[..., Any]:
         def helper(
-            size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kw: Any
+            size: int,
+            rank: int,
+            ranks: list[int],
+            backend: str,
+            store: dist.Store,
+            *args: Any,
+            **kwargs: Any,
         ) -> Any:
-            kw.update(backend_options=None, device_id=None)
-            group, store = original(size, rank, ranks, _BACKEND, *args, **kw)
+            store = store if ranks else join(rank, size)[0]
+            kwargs.update(backend_options=None, device_id=None)
+            group, store = original(size, rank, ranks, _BACKEND, store, *args, **kwargs)
             if isinstance(group, dist.ProcessGroup):
                 distributed_c10d._world.pg_map[group] = (backend, store)
             return group, store
@@ -131,7 +146,7 @@ def group_patches(rendezvous: Callable[[], tuple[dist.Store, int, int]]) -> list
         return helper
 
     def without_network(_original: object) -> Callable[..., Any]:
-        return lambda *_args, **_kwargs: iter([rendezvous()])
+        return lambda _url, rank=-1, world_size=-1, **_options: iter([join(rank, world_size)])
 
     return [
         (distributed_c10d, "_new_process_group_helper", simulated),
@@ -156,16 +171,7 @@ def checkpoint_patches() -> list[Patch]:
     return [(_async_thread_executor._ThreadBasedAsyncCheckpointExecutor, "execute_save", at_once)]
 
 
-def cuda_patches(refuse: Callable[[], CannotRun]) -> list[Patch]:
-    """Raises at the first use of a GPU."""
-
-    def refusing(_original: object) -> Callable[..., None]:
-        def initialise() -> None:
-            raise refuse()
-
-        return initialise
-
-    return [(torch.cuda, "_lazy_init", refusing)]
+FIRST_USE_OF_CUDA = (torch.cuda, "_lazy_init")
 
 
 def named_group_count() -> int:
@@ -177,16 +183,30 @@ def set_named_group_count(count: int) -> None:
     distributed_c10d._world.group_count = count
 
 
+_seen_by_kernel: list[torch.Tensor] = []
+_library = torch.library.Library("rankcheck", "DEF")
+_library.define("collective(Tensor(a!) tensor) -> ()")
+_library.impl("collective", _seen_by_kernel.append, "CPU")
+
+
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
-    """The result of a functional collective, waited for, in place of its wrapper."""
+    """What a subclass that handles ops itself hands to the kernel of a collective.
+
+    A wrapper of one tensor gives that tensor. One that knows no collectives, as DTensor, raises.
+    """
+    if not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        return tensor
     if isinstance(tensor, _functional_collectives.AsyncCollectiveTensor):
-        return tensor.trigger_wait()  # type: ignore[no-any-return]
-    return tensor
-
-
-def is_wrapper(tensor: torch.Tensor) -> bool:
-    """Whether a tensor is of a subclass that handles ops itself, and so has no bytes to send."""
-    return torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+        return unwrapped(tensor.trigger_wait())
+    try:
+        with torch.no_grad():
+            torch.ops.rankcheck.collective(tensor)
+        (inner,) = _seen_by_kernel
+    except Exception as error:
+        raise TypeError(f"a collective cannot take a {type(tensor).__name__}") from error
+    finally:
+        _seen_by_kernel.clear()
+    return inner
 
 
 def drop_functional_work(outputs: Sequence[torch.Tensor]) -> None:
@@ -246,8 +266,9 @@ class GroupBase(dist.ProcessGroup):
     supports_coalescing = False
     supports_splitting = False
 
-    def __init__(self, rank: int, size: int) -> None:
+    def __init__(self, store: dist.Store, rank: int, size: int) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg]
+        self._store = store
         self._name = ""
         self._description = ""
 
@@ -264,6 +285,9 @@ class GroupBase(dist.ProcessGroup):
             setattr(cls, earlier, getattr(cls, current))
         for name in _WITH_SHORTHAND:
             setattr(cls, name, _or_shorthand(name, getattr(cls, name)))
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
 
     def getBackendName(self) -> str:
         return _BACKEND

@@ -66,5 +66,19 @@ def of_stack(frame: FrameType | None = None) -> str:
     return _closest(traceback.walk_stack(frame))
 
 
+def caller() -> Owner:
+    """Whose code has called rankcheck's."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    return owner(next(file for file in files if not file.startswith(rankcheck.__path__[0])))
+
+
+def from_users_code(error: BaseException) -> BaseException:
+    """`error`, with a traceback that leaves out how rankcheck came to call the code."""
+    link = error.__traceback__
+    while link and link.tb_next and owner(link.tb_frame.f_code.co_filename) is Owner.RUNTIME:
+        link = link.tb_next
+    return error.with_traceback(link)
+
+
 def of_exception(error: BaseException) -> str:
     return _closest(reversed(list(traceback.walk_tb(error.__traceback__))))

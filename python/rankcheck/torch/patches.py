@@ -1,7 +1,10 @@
 """The functions that behave differently on a simulated rank, and only there."""
 
+import atexit
 import contextlib
 import functools
+import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,44 +12,97 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from rankcheck.torch import internals
+from rankcheck._core import CannotRun, Unsupported
+from rankcheck.torch import internals, location
 from rankcheck.torch.rank import current_rank, running_rank
 from rankcheck.torch.tensors import NeedsCpu
 
 
-def _rendezvous() -> tuple[dist.Store, int, int]:
+def _join(stated_rank: int, stated_size: int) -> tuple[dist.Store, int, int]:
     rank = current_rank()
+    if stated_rank not in (-1, rank.index) or stated_size not in (-1, rank.world_size):
+        raise CannotRun(
+            f"init_process_group is given rank={stated_rank} and world_size={stated_size} on rank "
+            f"{rank.index} of {rank.world_size}, at {location.of_stack()}. Leave both out, or take "
+            "them from RANK and WORLD_SIZE in the environment"
+        )
     return rank.store, rank.index, rank.world_size
 
 
-def _without_device(original: Callable[..., None]) -> Callable[..., None]:
-    return lambda *args, **kwargs: original(*args, **kwargs | {"device_id": None})
+def _init_process_group(original: Callable[..., None]) -> Callable[..., None]:
+    def init_process_group(*args: Any, **kwargs: Any) -> None:
+        rank = current_rank()
+        if rank.has_ready_made_group and dist.is_initialized():
+            dist.destroy_process_group()
+        rank.has_ready_made_group = False
+        original(*args, **kwargs | {"device_id": None})
+
+    return init_process_group
 
 
-def _yielding_sleep(original: Callable[[float], None]) -> Callable[[float], None]:
+def _sleep(original: Callable[[float], None]) -> Callable[[float], None]:
     def sleep(seconds: float) -> None:
+        # PyTorch and the standard library also sleep while they hold locks that all ranks share.
+        if location.caller() >= location.Owner.TORCH:
+            return original(seconds)
         rank = current_rank()
         rank.scheduler.pause()
+        # It may be polling for what a crashed rank was to do. torchrun would end it now.
+        rank.wait_for(lambda: not rank.run.has_crashed(), "sleep", "a rank that has failed")
         # Time does not complete a call, so sleeping between polls only delays finding a deadlock.
         original(0 if rank.run.idle_polls else seconds)
 
     return sleep
 
 
+def _register_at_exit(original: Callable[..., Any]) -> Callable[..., Any]:
+    def register(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Any:
+        if location.caller() is not location.Owner.USER:
+            return original(fn, *args, **kwargs)
+        current_rank().at_exit.append(functools.partial(fn, *args, **kwargs))
+        return fn
+
+    return register
+
+
 def _returning(value: object) -> Callable[[object], Callable[..., object]]:
     return lambda _original: lambda *_args, **_kwargs: value
 
 
+def _raising(error: Callable[[], Exception]) -> Callable[[object], Callable[..., None]]:
+    def refuse(*_args: object, **_kwargs: object) -> None:
+        raise error()
+
+    return lambda _original: refuse
+
+
+def _no_tcp_store() -> CannotRun:
+    return CannotRun(
+        f"{location.of_stack()}: a TCPStore would block all simulated ranks while one waits. "
+        "init_process_group needs none here; for keys, use dist.group.WORLD.get_group_store()"
+    )
+
+
+def _no_splitting() -> Unsupported:
+    return Unsupported("split_group: it is not simulated; new_group makes the same groups")
+
+
 _PATCHES: list[internals.Patch] = [
     *internals.mesh_patches(lambda: current_rank().identity),
-    *internals.group_patches(_rendezvous),
+    *internals.group_patches(_join),
     *internals.checkpoint_patches(),
-    *internals.cuda_patches(NeedsCpu),
     *internals.future_patches(lambda future: current_rank().wait_for_future(future)),
-    (dist, "init_process_group", _without_device),
+    (dist, "init_process_group", _init_process_group),
+    (dist, "split_group", _raising(_no_splitting)),
+    (dist.TCPStore, "__init__", _raising(_no_tcp_store)),
+    (*internals.FIRST_USE_OF_CUDA, _raising(NeedsCpu)),
     (torch.cuda, "is_available", _returning(False)),
     (torch.cuda, "set_device", _returning(None)),
-    (time, "sleep", _yielding_sleep),
+    (torch, "set_num_threads", _returning(None)),
+    (time, "sleep", _sleep),
+    (atexit, "register", _register_at_exit),
+    # Only the main thread may set a handler.
+    (signal, "signal", _returning(signal.SIG_DFL)),
 ]
 
 
@@ -61,9 +117,19 @@ def _on_ranks_only(original: Any, replace: Callable[[Any], Any]) -> Callable[...
     return either
 
 
+class _ImportWatcher:
+    """Notes what ranks import, and leaves the finding to others."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if (rank := running_rank()) and name not in sys.modules:
+            rank.state.modules.requested.append(name)
+
+
 @contextlib.contextmanager
 def applied() -> Iterator[None]:
     originals = [vars(owner)[name] for owner, name, _ in _PATCHES]
+    sys.meta_path.insert(0, _ImportWatcher)
     try:
         internals.isolate_group_names(True)
         for owner, name, replace in _PATCHES:
@@ -73,3 +139,4 @@ def applied() -> Iterator[None]:
         for (owner, name, _), original in zip(_PATCHES, originals, strict=True):
             setattr(owner, name, original)
         internals.isolate_group_names(False)
+        sys.meta_path.remove(_ImportWatcher)

@@ -1,9 +1,10 @@
 """A simulated rank as its own thread sees it: its calls in flight, and its ways of waiting."""
 
 import itertools
+import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -23,6 +24,8 @@ Transfer = tuple[_core.Request, Sequence[torch.Tensor]]
 
 _identities = itertools.count(1)
 _thread = threading.local()
+# A forked child, such as a worker of a data loader, is no rank.
+os.register_at_fork(after_in_child=lambda: vars(_thread).clear())
 
 
 @dataclass
@@ -31,7 +34,11 @@ class Run:
 
     simulation: _core.Simulation
     profile: _core.Profile
+    errors: dict[int, BaseException] = field(default_factory=dict)
     idle_polls: int = 0
+
+    def has_crashed(self) -> bool:
+        return any(not isinstance(error, _core.Unsupported) for error in self.errors.values())
 
 
 class Rank:
@@ -48,6 +55,9 @@ class Rank:
         """By id, the work that nobody has waited for."""
         self.waiting: tuple[str, str] | None = None
         """The site and description of a wait for anything but a call."""
+        self.has_ready_made_group = False
+        """Whether its default group is still the one that the world made for it."""
+        self.at_exit: list[Callable[[], object]] = []
         self._tags = tags
         self._undelivered: list[Work] = []
 
@@ -93,7 +103,10 @@ class Rank:
                 wait()
             else:
                 self.scheduler.pause()
-        return condition()
+        if not condition():
+            return False
+        self.run.idle_polls = 0
+        return True
 
     def finish(self) -> None:
         """Ends a call: delivers what is complete, and forgets the rest."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rankcheck import _core
+from rankcheck.arguments import require_seed, require_world_size
 from rankcheck.reporting import conclude, session
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, Outcome, ProfileLike, World
 
@@ -45,7 +46,13 @@ def launch(fn: Callable[[int, int], T], how: Launch, report: _core.Report) -> Ou
     started = time.monotonic()
     outcome = attempt(how.profile)
     if outcome.finding is not None:
-        for_backend = outcome.differs_from_ideal and attempt("ideal").finding is None
+        for_backend = False
+        if outcome.differs_from_ideal:
+            print(
+                "rankcheck: running again under the ideal profile, to tell the cause",
+                file=sys.stderr,
+            )
+            for_backend = attempt("ideal").finding is None
         outcome.finding |= {
             "property": "torch-run",
             "subject": how.subject,
@@ -105,7 +112,7 @@ def run(
         seed: Rank r starts the generators of torch, numpy and `random` from `seed + r`.
         name: The subject of a finding; by default the qualified name of `fn`.
         trace: A .jsonl file that receives the collectives as cases, for `rankcheck replay`.
-        timeout: The seconds for which one rank may run while the others cannot.
+        timeout: A run in which no rank communicates or ends for so many seconds is a deadlock.
 
     Raises:
         rankcheck.Discrepancy: Ranks disagree on a call, wait forever, or raise.
@@ -118,15 +125,15 @@ def run(
         require_trace_file(os.fspath(trace))
     how = Launch(
         subject=name or qualified_name(fn),
-        world_size=world_size,
+        world_size=require_world_size(world_size),
         profile=profile,
-        seed=session.seed if seed is None else seed,
+        seed=require_seed(session.seed if seed is None else seed),
         timeout=timeout,
         file=_file_of(fn),
         command=session.reproduce or [sys.executable, *sys.orig_argv[1:]],
         keep_cases=trace is not None,
     )
-    report = _core.Report("torch-run", how.seed % 2**64)
+    report = _core.Report("torch-run", how.seed)
     outcome = launch(fn, how, report)
     if trace is not None:
         write_trace(os.fspath(trace), outcome.cases)

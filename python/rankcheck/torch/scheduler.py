@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Protocol
 
+from rankcheck._core import Turn
+
 _GRACE_SECONDS = 2.0
 
 
@@ -29,7 +31,7 @@ class Context(Protocol):
 
 @dataclass
 class Overdue:
-    """A rank kept the turn for too long."""
+    """For too long no rank has waited for another or ended; this one had the turn."""
 
     rank: int
     frame: FrameType | None
@@ -42,22 +44,25 @@ def _always() -> bool:
 class _Seat:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.turn = threading.Lock()
-        self.turn.acquire()
+        self.turn = Turn()
         self.job: Callable[[], None] | None = None
         self.can_run: Callable[[], bool] | None = None
         """None unless the rank has a job and waits for the turn."""
 
 
 class Scheduler:
-    def __init__(self, host: Context, ranks: Sequence[Context]) -> None:
+    """Starts a thread for each of `ranks`, which calls `at_end` last of all."""
+
+    def __init__(self, host: Context, ranks: Sequence[Context], at_end: Callable[[], None]) -> None:
+        self._at_end = at_end
         self._host = _Seat(host)
         self._seats = [_Seat(context) for context in ranks]
         self._threads: list[threading.Thread] = []
         self._handing_over = threading.Lock()
         self._holder = -1
         """The rank that has the turn, or -1 for the host."""
-        self._turn_started = 0.0
+        self._last_progress = 0.0
+        self._failure: Exception | None = None
         self._unwinding = False
         self.closed = False
         try:
@@ -90,6 +95,7 @@ class Scheduler:
         """For a rank: lets the others run until `condition` holds."""
         if self._unwinding or self.closed:
             raise Abandoned
+        self._last_progress = time.monotonic()
         if not condition():
             self.pause(condition)
 
@@ -99,8 +105,7 @@ class Scheduler:
             raise Abandoned
         seat = self._seats[self._holder]
         seat.can_run = condition
-        self._hand_over()
-        seat.turn.acquire()
+        seat.turn.pass_to(self._hand_over())
         if self._unwinding or self.closed:
             raise Abandoned
 
@@ -122,7 +127,7 @@ class Scheduler:
                 unwinds = seat.job is not None
                 if unwinds:
                     seat.context.load()
-                seat.turn.release()
+                seat.turn.give()
                 self._threads[rank].join(_GRACE_SECONDS)
                 if unwinds:
                     seat.context.save()
@@ -140,14 +145,17 @@ class Scheduler:
         return (rank for rank in range(len(self._seats)) if rank != self._holder)
 
     def _lend_turn(self, timeout: float | None) -> Overdue | None:
-        self._hand_over()
-        # Short waits, since a signal that the system gives to another thread does not end one.
-        while not self._host.turn.acquire(timeout=0.1):
+        self._last_progress = time.monotonic()
+        self._hand_over().give()
+        # Python handles Ctrl-C between these waits.
+        while not self._host.turn.take_within(0.1):
             with self._handing_over:
-                held = time.monotonic() - self._turn_started
-                if timeout is not None and held > timeout and self._holder != -1:
+                idle = time.monotonic() - self._last_progress
+                if timeout is not None and idle > timeout and self._holder != -1:
                     ident = self._threads[self._holder].ident or 0
                     return Overdue(self._holder, sys._current_frames().get(ident))
+        if self._failure is not None:
+            raise self._failure
         return None
 
     def _next_holder(self) -> int:
@@ -158,26 +166,36 @@ class Scheduler:
                 return rank % count
         return -1
 
-    def _hand_over(self) -> None:
+    def _hand_over(self) -> Turn:
+        """Chooses who runs next and loads its context. The caller must then give it the result."""
         with self._handing_over:
             if self.closed:
                 raise Abandoned
-            rank = self._next_holder()
-            giver, taker = (self._seats[r] if r >= 0 else self._host for r in (self._holder, rank))
-            if taker is not giver:
-                giver.context.save()
-                self._holder = rank
-                taker.context.load()
+            try:
+                rank = self._next_holder()
+                giver, taker = self._seat(self._holder), self._seat(rank)
+                if taker is not giver:
+                    giver.context.save()
+                    self._holder = rank
+                    taker.context.load()
+            except Exception as failure:
+                self._failure, taker = failure, self._host
             taker.can_run = None
-            self._turn_started = time.monotonic()
-            taker.turn.release()
+            return taker.turn
+
+    def _seat(self, rank: int) -> _Seat:
+        return self._seats[rank] if rank >= 0 else self._host
 
     def _serve(self, rank: int) -> None:
         seat = self._seats[rank]
         try:
-            while seat.turn.acquire() and not self.closed and seat.job is not None:
+            seat.turn.take()
+            while not self.closed and seat.job is not None:
                 seat.job()
                 seat.job = None
-                self._hand_over()
+                self._last_progress = time.monotonic()
+                seat.turn.pass_to(self._hand_over())
         except Abandoned:
             pass
+        finally:
+            self._at_end()

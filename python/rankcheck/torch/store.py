@@ -19,6 +19,8 @@ class YieldingStore(dist.Store):
         self._held.set(key, value)
 
     def add(self, key: str, value: int) -> int:
+        if value == 0:  # The way to poll a counter.
+            current_rank().scheduler.pause()
         return self._held.add(key, value)
 
     def compare_set(self, key: str, expected_value: Any, desired_value: Any) -> bytes:

@@ -6,7 +6,7 @@ import torch
 from torch.utils.dlpack import to_dlpack
 
 from rankcheck import _core
-from rankcheck.torch import internals
+from rankcheck.torch import internals, location
 
 DTYPE_NAMES: dict[torch.dtype, str] = {getattr(torch, name): name for name in _core.dtype_names}
 
@@ -16,7 +16,8 @@ class NeedsCpu(_core.CannotRun):
 
     def __init__(self, what: str = "the code asks for a GPU") -> None:
         super().__init__(
-            f"{what}, but simulated ranks hold their tensors on the CPU. Choose the device with "
+            f"{location.of_stack()}: {what}, but simulated ranks hold their tensors on the CPU. "
+            "Choose the device with "
             '`device = "cuda" if torch.cuda.is_available() else "cpu"`, then write `.to(device)` '
             'for `.cuda()` and `init_device_mesh(device, ...)` for `init_device_mesh("cuda", ...)`'
         )
@@ -26,8 +27,6 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     """The plain CPU tensor whose memory a collective reads and writes. Raises if there is none."""
     if type(tensor) is not torch.Tensor:
         tensor = internals.unwrapped(tensor)
-        if internals.is_wrapper(tensor):
-            raise TypeError(f"a collective takes plain tensors, not a {type(tensor).__name__}")
     if not tensor.is_cpu:
         if tensor.is_meta:
             raise TypeError("a collective cannot take a meta tensor, which has no values")
@@ -39,14 +38,14 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
 
 def _is_row_major(tensor: torch.Tensor) -> bool:
     """Whether its memory holds its elements in order. Raises if that memory has been freed."""
-    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
-        needed, row_major = tensor.itemsize, False
-        needed += (
-            sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True)) * needed
-        )
+    row_major = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
+    if row_major:
+        span = tensor.numel()
     else:
-        needed, row_major = tensor.nbytes, True
-    needed += int(tensor.storage_offset()) * tensor.itemsize
+        span = 1 + sum(
+            (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+    needed = (tensor.storage_offset() + span) * tensor.itemsize
     held = tensor.untyped_storage().nbytes()
     if held < needed and tensor.numel() > 0:
         raise RuntimeError(f"a tensor needs {needed} bytes, but its storage has {held}")

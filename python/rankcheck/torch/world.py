@@ -1,7 +1,6 @@
 """A world of simulated ranks that lives for many calls."""
 
 import functools
-import operator
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,9 +11,10 @@ import torch.distributed as dist
 
 import rankcheck.torch.group  # noqa: F401  (It registers the backend.)
 from rankcheck import _core
+from rankcheck.arguments import require_seed, require_world_size
 from rankcheck.reporting import Finding
 from rankcheck.torch import internals, location, patches
-from rankcheck.torch.process_state import ProcessState
+from rankcheck.torch.process_state import ProcessState, flags_restored
 from rankcheck.torch.rank import Rank, Run, running_rank
 from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler
 from rankcheck.torch.store import YieldingStore
@@ -22,7 +22,6 @@ from rankcheck.torch.store import YieldingStore
 T = TypeVar("T")
 ProfileLike = str | Mapping[str, Any]
 
-MAX_RANKS = 1024
 DEFAULT_TIMEOUT_SECONDS = 600.0
 
 # Ranks exchange the state of the whole process, so only one world can run at a time.
@@ -45,10 +44,9 @@ class Outcome(Generic[T]):
     """With `keep_cases`, each distinct completed collective as a line of a case file."""
 
 
-def require_world_size(size: int) -> int:
-    if not 1 <= operator.index(size) <= MAX_RANKS:
-        raise _core.BadInput(f"world size: {size} is not between 1 and {MAX_RANKS}")
-    return operator.index(size)
+def _require_host() -> None:
+    if running_rank() is not None:
+        raise _core.CannotRun("a simulated rank cannot run ranks of its own")
 
 
 class World:
@@ -58,12 +56,14 @@ class World:
     """
 
     def __init__(self, size: int, *, init_group: bool = True) -> None:
+        _require_host()
         self.size = require_world_size(size)
         self._init_group = init_group
         store = YieldingStore()
         tags: dict[object, int] = {}
         self._ranks = [Rank(index, self.size, store, tags) for index in range(self.size)]
-        self._scheduler = Scheduler(ProcessState(), [rank.state for rank in self._ranks])
+        states = [rank.state for rank in self._ranks]
+        self._scheduler = Scheduler(ProcessState(), states, internals.forget_thread)
         self._group_counts = [0] * self.size
         for rank in self._ranks:
             rank.scheduler = self._scheduler
@@ -80,10 +80,10 @@ class World:
         return self._scheduler.closed
 
     def close(self) -> None:
-        if not self.closed:
-            with _process:
-                self._scheduler.close()
-        internals.forget_meshes()
+        _require_host()
+        with _process:
+            self._scheduler.close()
+            internals.forget_meshes()
 
     def call(
         self,
@@ -98,20 +98,19 @@ class World:
 
         It raises only what is not the fault of `fn`, such as CannotRun and KeyboardInterrupt.
         """
-        if running_rank() is not None:
-            raise _core.CannotRun("a simulated rank cannot start ranks of its own")
+        _require_host()
         if self.closed:
             raise _core.BadInput("the world is closed")
         if timeout is not None and not timeout > 0:
             raise _core.BadInput(f"timeout: {timeout} is not a positive number of seconds")
-        if not 0 <= operator.index(seed) < 2**64:
-            raise _core.BadInput(f"seed: {seed} is not between 0 and 2**64 - 1")
         parsed = _core.Profile(profile)
         run = Run(_core.Simulation(self.size, parsed, keep_cases), parsed)
-        with _process, patches.applied():
+        with _process, flags_restored(), patches.applied():
             for rank in self._ranks:
-                rank.run, rank.waiting = run, None
-                rank.state.start((seed + rank.index) % 2**64, self._environment(rank.index))
+                rank.run, rank.waiting, rank.at_exit = run, None, []
+                rank.state.start(
+                    (require_seed(seed) + rank.index) % 2**64, self._environment(rank.index)
+                )
             try:
                 outcome = self._run(fn, run, timeout)
             except BaseException:
@@ -138,7 +137,7 @@ class World:
 
     def _run(self, fn: Callable[[int, int], T], run: Run, timeout: float | None) -> Outcome[T]:
         results: dict[int, T] = {}
-        errors: dict[int, BaseException] = {}
+        errors = run.errors
         # Ranks that failed at different points must still agree on the name of their next group.
         group_count = max(self._group_counts)
 
@@ -146,14 +145,17 @@ class World:
             try:
                 try:
                     self._prepare(rank, group_count)
-                    results[rank.index] = fn(rank.index, self.size)
+                    result = fn(rank.index, self.size)
+                    while rank.at_exit:
+                        rank.at_exit.pop()()
                 finally:
                     self._group_counts[rank.index] = internals.named_group_count()
                     rank.finish()
+                results[rank.index] = result
             except Abandoned:
                 pass
             except BaseException as error:
-                errors[rank.index] = error
+                errors[rank.index] = location.from_users_code(error)
 
         overdue = self._scheduler.run([functools.partial(job, r) for r in self._ranks], timeout)
         outcome: Outcome[T] = Outcome(errors=dict(sorted(errors.copy().items())))
@@ -176,6 +178,7 @@ class World:
             internals.set_named_group_count(group_count)
         elif self._init_group:
             dist.init_process_group("gloo", store=rank.store, rank=rank.index, world_size=self.size)
+            rank.has_ready_made_group = True
 
 
 _NOT_THE_SUBJECTS = (_core.CannotRun, _core.OutOfMemory, KeyboardInterrupt)
@@ -183,7 +186,7 @@ _NOT_THE_SUBJECTS = (_core.CannotRun, _core.OutOfMemory, KeyboardInterrupt)
 
 def _overdue_wait(overdue: Overdue, timeout: float | None) -> tuple[str, str]:
     place = location.of_stack(overdue.frame) if overdue.frame else "its end"
-    return "timeout", f"keeps the others waiting for more than {timeout:g} s, at {place}"
+    return "timeout", f"is at {place}, and no rank has communicated for {timeout:g} s"
 
 
 def _describe(rank: int, error: BaseException) -> tuple[int, str, str, bool]:

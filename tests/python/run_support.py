@@ -1,0 +1,31 @@
+"""Helpers for the tests of rt.run."""
+
+import inspect
+
+import pytest
+import torch
+
+import rankcheck
+import rankcheck.torch as rt
+
+
+def only_finding(fn, *args, **kwargs):
+    with pytest.raises(rankcheck.Discrepancy) as caught:
+        rt.run(fn, *args, **kwargs)
+    (finding,) = caught.value.findings
+    return finding
+
+
+def states(finding):
+    return dict(finding["table"]["rows"])
+
+
+def place_of(fn, text):
+    """`file:line` of the line of `fn` that holds `text`."""
+    lines, first = inspect.getsourcelines(fn)
+    (offset,) = [i for i, line in enumerate(lines) if text in line]
+    return f"{inspect.getsourcefile(fn)}:{first + offset}"
+
+
+def raw(tensor):
+    return tensor.detach().contiguous().flatten().view(torch.uint8).tolist()
