@@ -1,5 +1,5 @@
 rankcheck_library(properties
-  judge search collective equal_shards float8_gather op_order redistribute transfer_plan)
+  judge search collective equal_shards float8_gather function op_order redistribute transfer_plan)
 target_link_libraries(rankcheck_properties PUBLIC rankcheck_local_tensor)
 rankcheck_vectorise(seeded.cpp)
 

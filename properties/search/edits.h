@@ -16,6 +16,10 @@ void add_size_edits(const Property& property, const Case& given, Edits& edits);
 /// Mesh and shape together, for faults that need one to fit the other, as an uneven shard does.
 void add_joint_edits(const Case& given, Edits& edits);
 
+/// The same dims of all inputs together, for code whose inputs must fit each other. It keeps the
+/// element at `focus`, an index into a result, where the inputs have such an element.
+void add_linked_edits(const Case& given, const Shape& focus, Edits& edits);
+
 /// Plainer placements, settings, dtypes and profile.
 void add_setting_edits(const Property& property, const Case& given, Edits& edits);
 

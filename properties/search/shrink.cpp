@@ -15,8 +15,8 @@ double work_of(const Property& property, const Case& given) {
 
 }  // namespace
 
-Simplifications::Simplifications(const Property& property, Case start)
-    : property_(&property), start_(std::move(start)) {}
+Simplifications::Simplifications(const Property& property, Case start, Edits first)
+    : property_(&property), start_(std::move(start)), edits_(std::move(first)) {}
 
 std::optional<Case> Simplifications::operator()() {
   for (;;) {

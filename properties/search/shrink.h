@@ -7,7 +7,8 @@ namespace rankcheck {
 /// The valid cases that are one edit away from a case, and simpler. The property must outlive it.
 class Simplifications {
  public:
-  Simplifications(const Property& property, Case start);
+  /// The edits in `first` are tried before the usual ones.
+  Simplifications(const Property& property, Case start, Edits first = {});
 
   /// The next one, or nothing once all have been given.
   std::optional<Case> operator()();

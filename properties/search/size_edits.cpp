@@ -1,4 +1,5 @@
 #include <numeric>
+#include <set>
 
 #include "local_tensor/slicing.h"
 #include "properties/search/edits.h"
@@ -238,6 +239,45 @@ void add_size_edits(const Property& property, const Case& given, Edits& edits) {
   // A large tensor makes every other edit slow to try, so its shape goes first.
   for (size_t index = 0; index < given.inputs.size(); ++index) add_shape_edits(given, index, edits);
   for (int dim = 0; dim < given.mesh.ndim(); ++dim) add_mesh_edits(property, given, dim, edits);
+}
+
+void add_linked_edits(const Case& given, const Shape& focus, Edits& edits) {
+  // Dims are linked by their length and their distance from the end; a distance of 0 means any.
+  std::set<std::pair<int64_t, int64_t>, std::greater<>> links;
+  for (const Input& input : given.inputs) {
+    for (int64_t back = 1; back <= std::ssize(input.shape); ++back) {
+      links.insert({{input.shape.end()[-back], back}, {input.shape.end()[-back], 0}});
+    }
+  }
+  for (const auto& link : links) {
+    const auto add = [&](const std::function<void(Case&, size_t, int)>& edit) {
+      edits.emplace_back([link, edit](Case& edited) {
+        for (size_t index = 0; index < edited.inputs.size(); ++index) {
+          const Shape shape = edited.inputs[index].shape;
+          for (auto dim = static_cast<int>(shape.size()) - 1; dim >= 0; --dim) {
+            const bool placed = link.second == 0 || link.second == std::ssize(shape) - dim;
+            if (placed && shape[dim] == link.first) edit(edited, index, dim);
+          }
+        }
+      });
+    };
+    const auto keep = [&](int64_t start, int64_t count) {
+      add([=](Case& edited, size_t index, int dim) {
+        keep_stretch(edited.inputs[index], dim, {start, start + count});
+      });
+    };
+    const auto [length, back] = link;
+    const int64_t at = back > 0 && back <= std::ssize(focus) ? focus.end()[-back] : 0;
+    if (length == 1 && back > 0) {
+      add([](Case& edited, size_t index, int dim) { drop_dim(edited, index, dim, -1); });
+    }
+    for (const int64_t count : {int64_t{1}, int64_t{2}, int64_t{3}, length / 2}) {
+      if (count >= length || count == 0) continue;
+      const int64_t start = std::min(at, length - count);
+      keep(start, count);
+      if (count == length / 2) keep(start == 0 ? length - count : 0, count);
+    }
+  }
 }
 
 void add_joint_edits(const Case& given, Edits& edits) {

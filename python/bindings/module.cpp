@@ -35,4 +35,5 @@ NB_MODULE(_core, module) {
   bind_simulation(module);
   bind_turn(module);
   bind_report(module);
+  bind_search(module);
 }

@@ -27,5 +27,6 @@ void bind_tensor(nb::module_& module);
 void bind_simulation(nb::module_& module);
 void bind_turn(nb::module_& module);
 void bind_report(nb::module_& module);
+void bind_search(nb::module_& module);
 
 }  // namespace rankcheck::python

@@ -1,6 +1,6 @@
 """The C++ core. Findings and reports cross as the dicts of a JSON report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, final
 
 version: str
@@ -142,6 +142,87 @@ class Report:
     def to_dict(self) -> dict[str, Any]: ...
     def json(self) -> str: ...
     def text(self, colour: bool = False, verbose: bool = False) -> str: ...
+
+@final
+class Result:
+    """One result of a call, as a rank holds it. `shape` is that of the whole."""
+
+    def __init__(
+        self, name: str, dtype: str, shape: Sequence[int], placements: str, tensor: Tensor
+    ) -> None: ...
+
+@final
+class Trial:
+    """A case of a search, made ready to run."""
+
+    @property
+    def mesh(self) -> list[int]: ...
+    @property
+    def profile(self) -> str | dict[str, Any]: ...
+    @property
+    def backward(self) -> bool: ...
+    @property
+    def precision(self) -> str | None:
+        """The floating dtype that is to stand in for all others, if any."""
+
+    @property
+    def whole(self) -> list[Tensor]: ...
+    def local(self, input: int) -> list[Tensor]: ...
+    def placements(self, input: int) -> list[tuple[int, int, str]]:
+        """Per mesh dim: the sharded dim or -1, the split factor, and the op of a Partial."""
+
+@final
+class Progress:
+    @property
+    def cases(self) -> int: ...
+    @property
+    def compared(self) -> int:
+        """The cases that were not skipped."""
+
+    @property
+    def backward(self) -> int:
+        """Of those, the ones with gradients."""
+
+    @property
+    def distributed(self) -> int:
+        """Of those, the ones whose results stayed sharded or Partial."""
+
+@final
+class Search:
+    """Draws, judges and shrinks the cases of one subject, and keeps each fault once.
+
+    `code` is a `rankcheck.torch.trials.Code`.
+    """
+
+    def __init__(self, subject: str, seed: int, profile: Profile, shrink_runs: int) -> None: ...
+    def explore(
+        self,
+        code: object,
+        examples: Sequence[Tensor],
+        meshes: Sequence[Sequence[int]],
+        cases: int,
+        backward: bool,
+    ) -> Progress: ...
+    def try_case(
+        self, code: object, mesh: Sequence[int], settings: Mapping[str, int | Sequence[int]]
+    ) -> Progress: ...
+    def add_plan(
+        self,
+        mesh: Sequence[int],
+        name: str,
+        whole: Tensor,
+        placements: str,
+        ranks: Sequence[tuple[Tensor, Sequence[tuple[int, int, int]]]],
+    ) -> None:
+        """Judges each rank's buffer and pieces by the property `transfer-plan`."""
+
+    def add_stopped_plan(self, mesh: Sequence[int], finding: Mapping[str, Any]) -> None: ...
+    @property
+    def dropped(self) -> int: ...
+    def report(
+        self, file: str, reproduce: str, script: Callable[[int, Trial, dict[str, Any]], str]
+    ) -> Report:
+        """`script` is told which of the calls above, counted from 0, gave the finding."""
 
 def write_file(path: str, text: str) -> None:
     """Replaces the file all at once, and makes the folders above it."""

@@ -1,6 +1,8 @@
 """Every use of PyTorch's private API, so that a new version can break this file only."""
 
+import dis
 import re
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -31,6 +33,7 @@ from torch._C import _distributed_c10d
 from torch.distributed import _functional_collectives, device_mesh, distributed_c10d
 from torch.distributed.checkpoint import _async_thread_executor
 from torch.distributed.tensor import DTensor, _collective_utils, _random, _redistribute
+from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils import _python_dispatch
 
 Patch = tuple[object, str, Callable[[Any], Any]]
@@ -312,3 +315,57 @@ class GroupBase(dist.ProcessGroup):
 
     def _get_backend(self, device: torch.device) -> Any:
         return self
+
+
+StridedShard = _StridedShard
+
+
+def is_cut_in_order(tensor: DTensor) -> bool:
+    """Whether the mesh dims that shard one tensor dim do so from the first to the last."""
+    order = getattr(tensor._spec, "shard_order", None) or ()
+    return all(list(entry.mesh_dims) == sorted(entry.mesh_dims) for entry in order)
+
+
+def is_declined(error: Exception) -> bool:
+    """Whether DTensor raised it on purpose or while planning, as opposed to failing in a kernel."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    modules = [frame.f_globals.get("__name__", "") for frame in frames]
+    if "torch.distributed.tensor._sharding_prop" in modules:
+        return True
+    if "got mixed torch.Tensor and DTensor" in str(error):  # It comes from C++.
+        return True
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    return (
+        last is not None
+        and modules[-1].startswith("torch.distributed.tensor.")
+        and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    )
+
+
+_STANDARD_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+class SinglePrecision(_python_dispatch.TorchDispatchMode):
+    """Makes every op, also in a backward pass, use one dtype for all floats of 16 bits and more."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._dtype = dtype
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def converted(value: Any) -> Any:
+            if isinstance(value, torch.dtype) and value in _STANDARD_FLOATS:
+                return self._dtype
+            if type(value) is torch.Tensor and value.dtype in _STANDARD_FLOATS:
+                return value if func._schema.is_mutable else value.to(self._dtype)
+            return [converted(item) for item in value] if type(value) is list else value
+
+        if func.is_view or func.namespace != "aten":
+            return func(*args, **kwargs or {})
+        return func(*map(converted, args), **{k: converted(v) for k, v in (kwargs or {}).items()})

@@ -84,10 +84,11 @@ def first_error(outcome: Outcome[Any]) -> BaseException | None:
 
 def qualified_name(fn: Callable[..., object]) -> str:
     fn = getattr(fn, "func", fn)
-    return getattr(fn, "__qualname__", type(fn).__qualname__)
+    name: str = getattr(fn, "__qualname__", type(fn).__qualname__)
+    return name.removeprefix("_VariableFunctionsClass.")
 
 
-def _file_of(fn: Callable[..., object]) -> str:
+def file_of(fn: Callable[..., object]) -> str:
     code = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__code__", None)
     return f"{code.co_filename}:{code.co_firstlineno}" if code else qualified_name(fn)
 
@@ -129,7 +130,7 @@ def run(
         profile=profile,
         seed=require_seed(session.seed if seed is None else seed),
         timeout=timeout,
-        file=_file_of(fn),
+        file=file_of(fn),
         command=session.reproduce or [sys.executable, *sys.orig_argv[1:]],
         keep_cases=trace is not None,
     )

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <bitset>
+
+#include "properties/function/judge.h"
+
+namespace rankcheck {
+
+/// The features of a case that a fault may need. Those of a shrunk case tell one fault of a
+/// function from another.
+inline constexpr std::array<std::string_view, 6> trigger_names = {
+    "shard", "uneven", "strided", "partial-sum", "partial-max-min", "nan-inf"};
+
+using Triggers = std::bitset<trigger_names.size()>;
+
+Triggers triggers_of(const Case& given);
+
+struct Failure {
+  Case given;
+  Finding finding;
+};
+
+/// Whether `later` may be the fault `known` again: it is alike, or a NaN has joined a wrong value.
+bool is_alike(const Finding& later, const Finding& known);
+
+/// The simplest case with such a finding and no further triggers that `runs` calls on the ranks
+/// reach. Where the backend matters, it prefers one that Gloo shows too.
+Failure shrink_failure(const Code& code, Failure failure, int64_t runs);
+
+}  // namespace rankcheck

@@ -1,0 +1,214 @@
+#include "properties/function/search.h"
+
+#include <nanobind/stl/variant.h>
+
+#include "properties/transfer_plan/judge.h"
+#include "properties/transfer_plan/transfer_plan.h"
+#include "python/bindings/module.h"
+#include "reports/case_json.h"
+#include "reports/finding_json.h"
+#include "reports/profile_json.h"
+#include "reports/report.h"
+
+namespace rankcheck::python {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+using Settings = std::map<std::string, std::variant<int64_t, Sizes>>;
+
+Shape shape_from(const Sizes& sizes) { return {sizes.begin(), sizes.end()}; }
+Sizes sizes_from(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+std::optional<Finding> finding_from(nb::handle dict) {
+  if (dict.is_none()) return std::nullopt;
+  const Json json = from_python(dict);
+  return read_finding(Field(json));
+}
+
+/// From an object with the methods `plain` and `sharded`.
+Code code_from(nb::handle object) {
+  const auto plain = [object](const Trial& trial) {
+    const nb::object run = object.attr("plain")(Trial(trial));
+    if (nb::isinstance<nb::str>(run)) return PlainRun{.rejection = nb::cast<std::string>(run)};
+    return PlainRun{nb::cast<NamedResults>(run[0]), {}, nb::cast<std::string>(run[1])};
+  };
+  const auto sharded = [object](const Trial& trial) {
+    const nb::object outcome = object.attr("sharded")(Trial(trial));
+    return ShardedRun{nb::cast<std::vector<NamedResults>>(outcome.attr("results")),
+                      finding_from(outcome.attr("finding")),
+                      nb::cast<bool>(outcome.attr("differs_from_ideal"))};
+  };
+  return {plain, sharded};
+}
+
+/// What one rank serves from, and the rows of global offset, local offset and length.
+using Published = std::pair<Tensor, std::vector<std::tuple<int64_t, int64_t, int64_t>>>;
+
+Case plan_case(const Search& search, const Sizes& mesh) {
+  return {.property = "transfer-plan",
+          .subject = search.options().subject,
+          .mesh = Mesh(shape_from(mesh)),
+          .profile = search.options().profile};
+}
+
+void add_stopped_plan(Search& search, const Sizes& mesh, nb::handle finding) {
+  Verdict verdict;
+  if (std::optional<Finding> found = finding_from(finding)) verdict.add(std::move(*found));
+  search.add(plan_case(search, mesh), std::move(verdict));
+}
+
+void add_plan(Search& search, const Sizes& mesh, const std::string& name, const Tensor& whole,
+              std::string_view placements, const std::vector<Published>& ranks) {
+  Case given = plan_case(search, mesh);
+  if (std::ssize(ranks) != given.mesh.world_size()) throw BadInput("each rank needs a plan");
+  const Placements resolved =
+      resolve_placements(parse_placements(placements), given.mesh, whole.shape());
+  // A seed stands in for the values, which would make the case as large as the parameter.
+  given.inputs = {{whole.dtype(), whole.shape(), resolved, 0}};
+  const Inputs inputs{{{whole}}, {{given.mesh, whole.shape(), resolved, {}}}};
+  std::vector<Output> outputs;
+  for (const auto& [buffer, rows] : ranks) {
+    std::vector<Piece> pieces;
+    for (const auto& [global, local, length] : rows) pieces.push_back({global, local, length});
+    outputs.push_back(publish(buffer, pieces));
+  }
+  Verdict verdict;
+  judge_transfer_plan({given, inputs, outputs}, verdict);
+  if (verdict.finding) verdict.finding->message = name + ": " + verdict.finding->message;
+  search.add(given, std::move(verdict));
+}
+
+std::string layout_text(const Case& given) {
+  std::string text = "mesh " + to_string(given.mesh.sizes());
+  for (const auto& [key, arg] : given.args.entries()) {
+    text += ", " + key;
+    if (const auto* sizes = std::get_if<Integers>(&arg)) {
+      text += " " + to_string(shape_from(*sizes));
+    } else if (key != "backward") {
+      text += fmt::format(" {}", std::get<int64_t>(arg));
+    }
+  }
+  for (const Input& input : given.inputs) {
+    text += fmt::format(", {}{} {}", name(input.dtype), to_string(input.shape),
+                        to_string(input.placements));
+  }
+  return text;
+}
+
+Report search_report(const Search& search, const std::string& file, const std::string& reproduce,
+                     const nb::callable& script) {
+  const SearchOptions& options = search.options();
+  Report report{.command = "torch-check", .seed = options.seed};
+  std::set<size_t> shown;
+  for (const Search::Judged& judged : search.judged()) {
+    Verdict verdict{.notes = judged.notes};
+    Origin origin{report.summary.cases, file};
+    if (!judged.fault) {
+      report.add({.profile = judged.profile}, judged.traits, std::move(verdict), origin);
+      continue;
+    }
+    const size_t index = search.representative(*judged.fault);
+    const Search::Fault& fault = search.faults()[index];
+    const Finding finding = labelled_finding(fault);
+    const bool is_first = shown.insert(index).second;
+    verdict.finding = finding;
+    origin.name = layout_text(fault.given);
+    report.add({.profile = judged.profile}, judged.traits, std::move(verdict), origin);
+    Entry& entry = report.entries.at({finding.id(), Status::fresh});
+    entry.origins.resize(1);
+    if (!is_first || !entry.script.empty()) continue;
+    Case runnable = fault.given;
+    if (runnable.property == "transfer-plan") runnable.inputs.clear();
+    entry.shrunk_case = case_json(fault.given);
+    entry.reproduce = reproduce;
+    entry.script = nb::cast<std::string>(
+        script(fault.source, Trial(std::move(runnable)), to_python(finding_json(finding))));
+  }
+  if (search.dropped() > 0) {
+    report.add(Entry{.finding = {.kind = Kind::refused,
+                                 .site = "dropped",
+                                 .message = "dropped, since the plain call rejects it: " +
+                                            search.first_rejection(),
+                                 .property = "torch-check",
+                                 .subject = options.subject},
+                     .count = search.dropped(),
+                     .origins = {{report.summary.cases, file}}});
+  }
+  return report;
+}
+
+void bind_trial(nb::module_& module) {
+  nb::class_<NamedResult>(module, "Result")
+      .def(nb::new_([](std::string name, std::string dtype, const Sizes& shape,
+                       std::string_view placements, Tensor tensor) {
+             return NamedResult{std::move(name), std::move(dtype), shape_from(shape),
+                                parse_placements(placements), std::move(tensor)};
+           }),
+           "name"_a, "dtype"_a, "shape"_a, "placements"_a, "tensor"_a);
+  nb::class_<Trial>(module, "Trial")
+      .def_prop_ro("mesh", [](const Trial& trial) { return sizes_from(trial.given.mesh.sizes()); })
+      .def_prop_ro("profile",
+                   [](const Trial& trial) { return to_python(profile_json(trial.given.profile)); })
+      .def_prop_ro("backward", [](const Trial& trial) { return trial.given.args.has("backward"); })
+      .def_prop_ro("precision",
+                   [](const Trial& trial) {
+                     return trial.precision ? std::optional(name(*trial.precision)) : std::nullopt;
+                   })
+      .def_ro("whole", &Trial::whole, nb::rv_policy::copy)
+      .def(
+          "local", [](const Trial& trial, size_t input) { return trial.local.at(input).ranks; },
+          "input"_a)
+      .def(
+          "placements",
+          [](const Trial& trial, size_t input) {
+            std::vector<std::tuple<int, int64_t, std::string_view>> placements;
+            for (const Placement& placement : trial.local.at(input).placements) {
+              placements.emplace_back(placement.is_shard() ? placement.dim : -1,
+                                      placement.split_factor,
+                                      placement.is_partial() ? name(placement.op) : "");
+            }
+            return placements;
+          },
+          "input"_a);
+}
+
+}  // namespace
+
+void bind_search(nb::module_& module) {
+  bind_trial(module);
+  nb::class_<Search::Progress>(module, "Progress")
+      .def_ro("cases", &Search::Progress::cases)
+      .def_ro("compared", &Search::Progress::compared)
+      .def_ro("backward", &Search::Progress::backward)
+      .def_ro("distributed", &Search::Progress::distributed);
+  nb::class_<Search>(module, "Search")
+      .def(nb::new_([](std::string subject, uint64_t seed, Profile profile, int64_t shrink_runs) {
+             return Search({std::move(subject), seed, std::move(profile), shrink_runs});
+           }),
+           "subject"_a, "seed"_a, "profile"_a, "shrink_runs"_a)
+      .def(
+          "explore",
+          [](Search& search, nb::handle code, const std::vector<Tensor>& examples,
+             const std::vector<Sizes>& sizes, int64_t cases, bool backward) {
+            std::vector<Mesh> meshes;
+            for (const Sizes& mesh : sizes) meshes.emplace_back(shape_from(mesh));
+            return search.explore(code_from(code), examples, meshes, cases, backward);
+          },
+          "code"_a, "examples"_a, "meshes"_a, "cases"_a, "backward"_a)
+      .def(
+          "try_case",
+          [](Search& search, nb::handle code, const Sizes& mesh, const Settings& settings) {
+            Args args;
+            for (const auto& [key, value] : settings) {
+              std::visit([&args, &name = key](const auto& held) { args.set(name, held); }, value);
+            }
+            return search.try_case(code_from(code), Mesh(shape_from(mesh)), std::move(args));
+          },
+          "code"_a, "mesh"_a, "settings"_a)
+      .def("add_plan", &add_plan, "mesh"_a, "name"_a, "whole"_a, "placements"_a, "ranks"_a)
+      .def("add_stopped_plan", &add_stopped_plan, "mesh"_a, "finding"_a)
+      .def_prop_ro("dropped", &Search::dropped)
+      .def("report", &search_report, "file"_a, "reproduce"_a, "script"_a);
+}
+
+}  // namespace rankcheck::python

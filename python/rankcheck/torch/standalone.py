@@ -1,0 +1,80 @@
+"""The part of a finding's script that is always the same. It uses only PyTorch."""
+
+import base64
+import datetime
+import io
+import os
+import pickle
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate, distribute_tensor
+
+from rankcheck.torch.observers import Results, whole
+
+
+def unpickled(text: str, definitions: list[Any]) -> Any:
+    unpickler = pickle.Unpickler(io.BytesIO(base64.b64decode(text)))
+    unpickler.persistent_load = definitions.__getitem__  # type: ignore[method-assign]
+    return unpickler.load()
+
+
+def differences(name: str, got: Any, right: Any, gap: float) -> Iterator[str]:
+    got, right = (t if torch.is_tensor(t) else torch.tensor(t) for t in (got, right))
+    if (got.shape, got.dtype) != (right.shape, right.dtype):
+        yield f"{name} is {got.dtype}{list(got.shape)}, not {right.dtype}{list(right.shape)}"
+    if isinstance(got, DTensor):
+        places = [Replicate() if p.is_partial() else p for p in got.placements]
+        due = distribute_tensor(torch.empty(got.shape), got.device_mesh, places, src_data_rank=None)
+        local, shape = got.to_local(), due.to_local().shape
+        if (local.shape != shape and local.numel() + shape.numel()) or local.dtype != got.dtype:
+            yield (
+                f"{name} is {got.dtype}{list(got.shape)} under {got.placements}, but its shard is "
+                f"{local.dtype}{list(local.shape)} where {list(shape)} is due"
+            )
+    got, right = whole(got).detach(), right.detach()
+    wrong = got != right
+    if right.is_floating_point() or right.is_complex():
+        got, right = (t.cdouble() if t.is_complex() else t.double() for t in (got, right))
+        wrong = ~torch.isclose(got, right, rtol=0, atol=gap, equal_nan=True)
+    if wrong.any():
+        yield f"{name} has {got[wrong][:8].tolist()} where {right[wrong][:8].tolist()} is right"
+
+
+def show(
+    observe: Callable[[DeviceMesh | None], Results],
+    sizes: tuple[int, ...],
+    dim_names: tuple[str, ...] | None,
+    site: str,
+    gap: float,
+) -> None:
+    """Exits with 1 if a rank raises, or if a result under `site` is off by more than `gap`."""
+
+    def fail(message: str) -> None:
+        print(f"FAULT on rank {dist.get_rank()}: {message}", flush=True)
+        os._exit(1)
+
+    dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=60))
+    mesh = init_device_mesh("cpu", sizes, mesh_dim_names=dim_names)
+    right = observe(None)
+    try:
+        got = observe(mesh)
+        for name in sorted(right.keys() | got.keys()):
+            if name.partition("[")[0] != site:
+                continue
+            if name not in right or name not in got:
+                fail(f"only one of the two calls has {name}")
+            for message in differences(name, got[name], right[name], gap):
+                fail(message)
+        for value in got.values():
+            whole(value)
+        dist.barrier()
+    except BaseException as error:
+        traceback.print_exc()
+        fail(f"raises {type(error).__name__}")
+    dist.destroy_process_group()
+    print("no fault", flush=True)

@@ -1,0 +1,261 @@
+"""Runs an observer for the C++ judge: whole, or on simulated ranks."""
+
+import contextlib
+import logging
+import math
+import shlex
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+from rankcheck import _core
+from rankcheck.reporting import Finding, conclude, session
+from rankcheck.torch import internals, standalone
+from rankcheck.torch.bundling import Bundle
+from rankcheck.torch.observers import Results
+from rankcheck.torch.tensors import DTYPE_NAMES, to_core
+from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, Outcome, ProfileLike, World
+
+Sizes = tuple[int, ...]
+Observer = Callable[[DeviceMesh | None], Results]
+
+
+class Meshes:
+    """Worlds and their meshes, kept because DTensor's caches make a second call much faster."""
+
+    def __init__(
+        self,
+        seed: int,
+        dim_names: tuple[str, ...] | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
+    ) -> None:
+        self.seed, self.dim_names, self._timeout = seed, dim_names, timeout
+        self._worlds: dict[int, tuple[World, dict[Sizes, list[DeviceMesh]]]] = {}
+
+    def close(self) -> None:
+        while self._worlds:
+            self._worlds.popitem()[1][0].close()
+
+    def call(
+        self, sizes: Sequence[int], fn: Callable[[DeviceMesh], Any], profile: ProfileLike
+    ) -> Outcome[Any]:
+        """Runs `fn` on every rank. What DTensor's dispatch declines counts as a refusal."""
+        sizes, size = tuple(sizes), math.prod(sizes)
+        if size not in self._worlds or self._worlds[size][0].closed:
+            self._worlds[size] = World(size), {}
+        world, meshes = self._worlds[size]
+        if sizes not in meshes:
+            made = world.call(
+                lambda *_: init_device_mesh("cpu", sizes, mesh_dim_names=self.dim_names)
+            )
+            if made.finding is not None:
+                raise _core.CannotRun(f"there is no mesh {sizes}: {made.finding['message']}")
+            meshes[sizes] = made.results
+
+        def on_rank(rank: int, _size: int) -> Any:
+            try:
+                return fn(meshes[sizes][rank])
+            except Exception as error:
+                if internals.is_declined(error):
+                    raise _core.Unsupported(f"dispatch: {_headline(error)}") from error
+                raise
+
+        return world.call(on_rank, profile=profile, seed=self.seed, timeout=self._timeout)
+
+
+def _headline(error: BaseException) -> str:
+    first = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first[:300]}".encode(errors="backslashreplace").decode()
+
+
+def placements_text(tensor: DTensor, mesh: DeviceMesh) -> str | None:
+    """Its placements along the dims of `mesh`, unless only PyTorch knows what they mean."""
+    own = tensor.device_mesh
+    placements = list(tensor.placements)
+    if own is not mesh and own != mesh:
+        by_name = dict(zip(own.mesh_dim_names or (), placements, strict=False))
+        names = mesh.mesh_dim_names or ()
+        if not by_name or list(by_name) != [name for name in names if name in by_name]:
+            return None
+        if any(own[name].mesh.tolist() != mesh[name].mesh.tolist() for name in by_name):
+            return None
+        placements = [by_name.get(name, Replicate()) for name in names]
+    if not internals.is_cut_in_order(tensor):
+        return None
+    texts = []
+    for placement in placements:
+        if type(placement) is Shard:
+            texts.append(f"S({placement.dim})")
+        elif type(placement) is Partial and placement.reduce_op in _ops_of(tensor.dtype):
+            texts.append(f"P({placement.reduce_op})")
+        elif type(placement) is Replicate:
+            texts.append("R")
+        else:
+            return None
+    return ",".join(texts)
+
+
+def _ops_of(dtype: torch.dtype) -> tuple[str, ...]:
+    return ("sum", "max", "min", "avg") if dtype.is_floating_point else ("sum", "max", "min")
+
+
+def values_of(tensor: torch.Tensor) -> _core.Tensor:
+    """Any tensor's elements, in a dtype that the core has. A complex number becomes a pair."""
+    tensor = tensor.detach()
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if type(tensor) is not torch.Tensor:
+        wrapper, tensor = tensor, torch.empty(tensor.shape, dtype=tensor.dtype)
+        tensor.copy_(wrapper)
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    if tensor.dtype not in DTYPE_NAMES:
+        tensor = tensor.double() if tensor.is_floating_point() else tensor.long()
+    return to_core(tensor)
+
+
+_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+
+
+def _result(name: str, value: Any, mesh: DeviceMesh | None) -> _core.Result:
+    if not isinstance(value, torch.Tensor):
+        dtype = next(dtype for kind, dtype in _NUMBERS.items() if isinstance(value, kind))
+        value = torch.tensor(value, dtype=dtype)
+    local, placements = value, ",".join("R" * (mesh.ndim if mesh else 1))
+    if isinstance(value, DTensor) and mesh is not None:
+        stated = placements_text(value, mesh)
+        local = value.to_local() if stated else value.full_tensor()
+        placements = stated or placements
+    shape = [*value.shape, 2] if value.is_complex() else value.shape
+    dtype_name = str(value.dtype).removeprefix("torch.")
+    return _core.Result(name, dtype_name, shape, placements, values_of(local))
+
+
+@contextlib.contextmanager
+def _computing_in(precision: str | None) -> Iterator[None]:
+    if precision is None:
+        yield
+        return
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(getattr(torch, precision))
+    try:
+        with internals.SinglePrecision(getattr(torch, precision)):
+            yield
+    finally:
+        torch.set_default_dtype(default)
+
+
+def _observed(observe: Observer, trial: _core.Trial, mesh: DeviceMesh | None) -> list[_core.Result]:
+    with torch.enable_grad(), _computing_in(trial.precision):
+        results = observe(mesh)
+    with torch.no_grad():
+        return [_result(name, value, mesh) for name, value in results.items()]
+
+
+@dataclass
+class Code:
+    """What `_core.Search` calls."""
+
+    meshes: Meshes
+    observer: Callable[[_core.Trial], Observer]
+    unspecified: str = ""
+    """Why its values cannot be compared, if that is known beforehand."""
+    error: Exception | None = None
+    """What the plain call last raised."""
+
+    def plain(self, trial: _core.Trial) -> tuple[list[_core.Result], str] | str:
+        before = torch.get_rng_state()
+        try:
+            results = _observed(self.observer(trial), trial, None)
+            drew = not torch.equal(before, torch.get_rng_state())
+        except Exception as error:
+            self.error = error
+            return _headline(error)
+        finally:
+            torch.set_rng_state(before)
+        return results, "it draws random numbers" if drew else self.unspecified
+
+    def sharded(self, trial: _core.Trial) -> Outcome[list[_core.Result]]:
+        observe = self.observer(trial)
+        return self.meshes.call(
+            trial.mesh, lambda mesh: _observed(observe, trial, mesh), trial.profile
+        )
+
+    def script(self, trial: _core.Trial, finding: Finding) -> str:
+        """A program for torchrun that shows the finding on Gloo."""
+        values = [float(finding[key]["value"]) for key in ("expected", "actual") if key in finding]
+        # Half of the difference that was found, so that rounding does not pass for the fault.
+        gap = abs(values[0] - values[1]) / 2 if values else 0.0
+        site = finding["site"].partition(":")[0]
+        settings = {
+            "sizes": tuple(trial.mesh),
+            "dim_names": self.meshes.dim_names,
+            "site": site,
+            "gap": gap if math.isfinite(gap) else sys.float_info.max,
+        }
+        about = [finding["id"], finding["message"], ""]
+        about.append(f"Run: torchrun --standalone --nproc-per-node {math.prod(trial.mesh)} FILE")
+        head = "".join(f"# {ascii(line)[1:-1]}".rstrip() + "\n" for line in about)
+        bundle = Bundle()
+        try:
+            call = bundle.call(standalone.show, (self.observer(trial),), settings)
+        except Exception as error:
+            reason = f"The code under test cannot be written into a script. {_headline(error)}"
+            return f"{head}raise SystemExit({reason!r})\n"
+        return f"{head}{bundle.source()}\n\n\n{call}\n"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a check that found nothing has covered."""
+
+    compared: int
+    """The cases that passed."""
+    skipped: int
+    """Those that DTensor declined, or whose values cannot be compared."""
+    dropped: int
+    """The variations that the plain call rejects."""
+    notes: list[Finding]
+
+
+@contextlib.contextmanager
+def searching(meshes: Meshes) -> Iterator[None]:
+    """Odd inputs make PyTorch warn, which is no news to the user and may be set to raise."""
+    with contextlib.closing(meshes), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        level = logging.root.manager.disable
+        logging.disable(max(level, logging.WARNING))
+        try:
+            yield
+        finally:
+            logging.disable(level)
+
+
+def report_of(
+    search: _core.Search, codes: Sequence[Code], file: str, command: Sequence[str] = ()
+) -> _core.Report:
+    """`codes` has the code of each call that was made to `search`."""
+    command = command or session.reproduce or [sys.executable, *sys.orig_argv[1:]]
+    return search.report(
+        file, shlex.join(command), lambda source, trial, found: codes[source].script(trial, found)
+    )
+
+
+def finish(report: _core.Report, dropped: int) -> Checked:
+    """Raises unless something was compared and nothing was found."""
+    __tracebackhide__ = True
+    contents = report.to_dict()
+    summary, notes = contents["summary"], contents["notes"]
+    if summary["passed"] + summary["failed"] == 0:
+        reasons = [n["message"] for n in notes if n["kind"] == "refused" and n["site"] != "dropped"]
+        report.stop(3, "; ".join(["no case could be compared", *reasons]))
+    conclude(report)
+    if report.exit_status > 1:
+        raise _core.Unsupported(report.text().rstrip())
+    return Checked(summary["passed"], summary["skipped"], dropped, notes)

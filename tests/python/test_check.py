@@ -1,0 +1,193 @@
+"""What `rt.check` compares, and how it treats its arguments. The faults here are planted."""
+
+import functools
+import warnings
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed.tensor import DTensor, Replicate
+
+import rankcheck
+import rankcheck.torch as rt
+from findings_support import findings_of, one, torchrun, values
+
+VECTOR = torch.tensor([1.0, 2.0, 3.0, 4.0])
+check = functools.partial(rt.check, meshes=[2], cases=25)
+
+
+def gathered(x):
+    return x.redistribute(placements=[Replicate()]) if isinstance(x, DTensor) else x
+
+
+def locally(fn, x):
+    """Applies `fn` to each rank's part, as if that were right."""
+    if not isinstance(x, DTensor):
+        return fn(x)
+    local = fn(x.to_local())
+    return DTensor.from_local(local, x.device_mesh, x.placements, shape=x.shape, stride=x.stride())
+
+
+def only_on_ranks(change):
+    return lambda x: change(gathered(x)) if isinstance(x, DTensor) else x
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        (lambda x: x.double(), "dtype"),
+        (lambda x: x.unsqueeze(0), "shape"),
+        (lambda x: (x, x), "shape"),
+        (lambda x: locally(lambda part: part + dist.get_rank(), x), "replica-divergence"),
+        (lambda x: x * float("inf"), "nonfinite"),
+        (lambda x: x.to_local()[99], "crash"),
+        (lambda x: dist.barrier() if dist.get_rank() else x, "deadlock"),
+    ],
+)
+def test_each_kind_of_difference_is_found(change, kind):
+    assert {f["kind"] for f in findings_of(check, only_on_ranks(change), VECTOR, cases=2)} == {kind}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "error"), [(torch.bfloat16, 2**-7), (torch.float32, 2**-23), (torch.float64, 2**-20)]
+)
+def test_a_fault_as_small_as_rounding_is_not_excused(dtype, error):
+    scaled = only_on_ranks(lambda x: x * (1 + error))
+    assert {f["kind"] for f in findings_of(check, scaled, VECTOR.to(dtype), cases=2)} == {
+        "wrong-value"
+    }
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_rounding_is_a_note_even_in_a_cast_of_the_function(dtype):
+    def roundabout(x):
+        return ((gathered(x) / 7 + 9).bfloat16().to(dtype) - 9) * 7 if isinstance(x, DTensor) else x
+
+    assert "rounding" in {
+        note["kind"] for note in check(roundabout, VECTOR.to(dtype), cases=1).notes
+    }
+
+
+def test_integers_are_compared_exactly():
+    through_float = only_on_ranks(lambda x: x.float().long())
+    findings = findings_of(check, through_float, VECTOR.long(), cases=100)
+    assert {f["kind"] for f in findings} == {"wrong-value"}
+
+
+def test_an_effect_in_place_is_compared():
+    def zero_unless_distributed(x):
+        if not isinstance(x, DTensor):
+            x.zero_()
+
+    findings = findings_of(check, zero_unless_distributed, VECTOR, cases=1)
+    assert values(one(findings, "wrong-value", "input")) == (0, 1)
+    assert VECTOR.tolist() == [1, 2, 3, 4]
+
+
+def test_gradients_are_compared_only_on_request():
+    def doubled_gradient(x):
+        y = gathered(x) * 1
+        if isinstance(y, DTensor) and y.requires_grad:
+            y.register_hook(lambda grad: 2 * grad)
+        return y
+
+    assert check(doubled_gradient, VECTOR, cases=1).compared > 0
+    findings = findings_of(check, doubled_gradient, VECTOR, grad=True)
+    assert values(one(findings, "wrong-value", "grad")) == (1, 2)
+
+
+def test_gradients_pass_through_a_function_that_works_in_place():
+    assert check(lambda x: x.mul_(2), VECTOR, grad=True).compared > 0
+
+
+def test_rejected_variations_are_dropped_and_counted():
+    checked = check(lambda x: x.view(2, 2), VECTOR)
+    assert checked.compared > 0
+    assert checked.dropped == one(checked.notes, "refused", "dropped")["count"] > 0
+
+
+def test_indices_stay_usable_and_other_arguments_pass_through():
+    def pick(tensors, dim):
+        return gathered(tensors["table"]).index_select(dim, gathered(tensors["index"]))
+
+    examples = {"table": torch.eye(4), "index": torch.tensor([3, 0, 2])}
+    assert check(pick, examples, 0).compared >= 25
+
+
+def test_a_seed_decides_the_search():
+    def run(seed):
+        findings = findings_of(
+            check, lambda x: locally(torch.exp, x), VECTOR, seed=seed, name="exp"
+        )
+        return [(f["id"], f["count"], f["case"]) for f in findings]
+
+    assert run(5) == run(5)
+    assert [found[0] for found in run(6)] == [
+        "torch-check/exp/wrong-value/subject/output:partial-sum"
+    ]
+
+
+def test_the_generator_and_the_warning_filters_are_left_alone():
+    state, filters = torch.get_rng_state(), list(warnings.filters)
+    with pytest.raises(rankcheck.Unsupported, match="draws random numbers"):
+        check(torch.rand_like, VECTOR, cases=2)
+    assert torch.equal(state, torch.get_rng_state())
+    assert filters == warnings.filters
+
+
+def test_a_function_that_dtensor_always_declines_does_not_pass():
+    with pytest.raises(rankcheck.Unsupported, match=r"mixed torch\.Tensor and DTensor"):
+        check(lambda x: x + torch.ones(x.shape[0], 2, 1), VECTOR, cases=3)
+
+
+@pytest.mark.parametrize(
+    ("examples", "options", "message"),
+    [
+        ([3], {}, "at least one must be a tensor"),
+        ([VECTOR.cfloat()], {}, "example 0: is torch.complex64"),
+        ([VECTOR, VECTOR], {}, "the plain call rejects the examples"),
+        ([VECTOR.long()], {"grad": True}, "has no gradients"),
+        ([VECTOR], {"meshes": [0]}, "meshes"),
+        ([VECTOR], {"cases": 0}, "cases"),
+        ([VECTOR], {"seed": -1}, "seed"),
+        ([VECTOR], {"profile": "mpi"}, "mpi"),
+    ],
+)
+def test_bad_arguments_are_named(examples, options, message):
+    with pytest.raises(rankcheck.BadInput, match=message):
+        check(torch.neg, *examples, **options)
+
+
+class Shift(torch.nn.Module):
+    def __init__(self, by):
+        super().__init__()
+        self.by = by
+
+    def forward(self, x):
+        return locally(lambda part: part + self.by, x)
+
+
+def test_a_script_carries_closures_classes_and_helpers_to_real_processes(tmp_path):
+    shift, scale = Shift(torch.tensor(1.0)), 2
+    unused, fn = (lambda x: x), (lambda x, times=scale: shift(x) * times)
+    finding = one(findings_of(check, fn, VECTOR), "wrong-value")
+    assert unused(1) and values(finding) == (2, 4)
+    done = torchrun(finding["script"], 2, tmp_path)
+    assert done.returncode == 1
+    assert "output has [4.0] where [2.0] is right" in done.stdout, done.stderr
+
+
+def test_a_script_passes_once_the_fault_is_repaired(tmp_path):
+    finding = one(findings_of(check, Shift(1), VECTOR), "wrong-value")
+    repaired = finding["script"].replace("locally(lambda part: part + self.by, x)", "x + self.by")
+    done = torchrun(repaired, 2, tmp_path)
+    assert (done.returncode, done.stdout.count("no fault")) == (0, 2), done.stderr
+
+
+def test_a_function_without_a_source_file_is_written_out_too():
+    scope = {"locally": locally, "torch": torch}
+    exec("def typed(x): return locally(torch.exp, x)", scope)
+    script = one(findings_of(check, scope["typed"], VECTOR), "wrong-value")["script"]
+    definitions = {"__name__": __name__}
+    exec(script.rpartition("\nshow(")[0], definitions)
+    assert torch.equal(definitions["typed"](VECTOR), VECTOR.exp())
