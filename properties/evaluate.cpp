@@ -9,7 +9,10 @@ namespace {
 Verdict judge_subject(const Property& property, const Case& given, const Inputs& inputs,
                       const Execution& execution) {
   Verdict verdict;
-  if (std::optional<Finding> stopped = judge_outcome(execution.outcome, given.mesh.world_size())) {
+  if (!property.is_defined(inputs)) {
+    verdict.add({Kind::refused, "unsharded", "the unsharded computation throws on this input too"});
+  } else if (std::optional<Finding> stopped =
+                 judge_outcome(execution.outcome, given.mesh.world_size())) {
     verdict.add(std::move(*stopped));
   } else {
     property.judge({given, inputs, execution.outputs}, verdict);
@@ -40,7 +43,7 @@ Inputs prepare_inputs(const Property& property, const Case& given) {
   Inputs inputs;
   for (size_t i = 0; i < given.inputs.size(); ++i) {
     inputs.local.push_back(
-        LocalTensor::distribute(inputs.terms.emplace_back(given.terms(i)), given.mesh,
+        LocalTensor::distribute(inputs.terms.emplace_back(property.terms(given, i)), given.mesh,
                                 property.given_placements(given, given.inputs[i])));
   }
   return inputs;

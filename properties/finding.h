@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "local_tensor/dtype.h"
-#include "local_tensor/shape.h"
+#include "local_tensor/layout.h"
+#include "local_tensor/reduction_tree.h"
 
 namespace rankcheck {
 
@@ -83,6 +84,31 @@ class RankTable {
 struct OrderResult {
   std::string order;
   Element result;
+  ReductionTree tree;
+};
+
+/// Which indices along one axis the ranks hold or claim.
+struct Picture {
+  struct Lane {
+    int rank;
+    std::vector<Range> spans;
+    /// The indices that the rank must add for its message to be as long as the first rank's.
+    int64_t padding = 0;
+  };
+
+  /// Past these, a picture shows the first and last ranks, and the first spans.
+  static constexpr int max_lanes = 16;
+  static constexpr size_t max_spans = 64;
+
+  std::string title;
+  int64_t length;
+  std::vector<Lane> lanes;
+  std::vector<Range> gaps;
+  std::vector<Range> overlaps;
+
+  static bool shows(int rank, int world_size) {
+    return rank < max_lanes / 2 || rank >= world_size - max_lanes / 2;
+  }
 };
 
 /// One discrepancy, or one note.

@@ -79,6 +79,9 @@ class Property {
     bool takes_partial = false;
     /// Inputs have no placements, and `shape` is each rank's own.
     bool per_rank_inputs = false;
+    /// What `sweep` takes where the user says nothing else.
+    Args example_args;
+    Placement example_placement = Placement::shard(0);
   };
 
   explicit Property(Signature signature) : signature_(std::move(signature)) {}
@@ -98,8 +101,17 @@ class Property {
   /// Draws mesh, inputs and args into a case whose profile is already chosen.
   virtual void draw(Draw& draw, Case& drawn) const = 0;
 
+  /// Whether the unsharded computation takes these inputs. If not, a rank may throw too.
+  virtual bool is_defined(const Inputs& /*inputs*/) const { return true; }
+  /// Pictures for a report, besides those of the placements, from a run in which all ranks
+  /// returned.
+  virtual std::vector<Picture> pictures(const Evidence& /*evidence*/) const { return {}; }
   /// Brings args back in line after shrinking has changed the mesh or a shape.
   virtual void repair(Case& /*edited*/) const {}
+  /// The values of an input.
+  virtual std::vector<Tensor> terms(const Case& given, size_t input) const {
+    return given.terms(input);
+  }
   /// How the ranks are given an input.
   virtual Placements given_placements(const Case& given, const Input& input) const;
   /// The bytes that a run holds at its peak, besides the inputs.

@@ -88,7 +88,8 @@ class CollectiveProperty final : public Property {
       : Property({.name = "collective",
                   .claim = "the result is one that the collective may give",
                   .args = collective_args(),
-                  .per_rank_inputs = true}) {
+                  .per_rank_inputs = true,
+                  .example_args = {{"collective", "all_reduce"}}}) {
     add_subject({"reference", "makes the call", call_collective, Subject::Role::reference});
   }
 

@@ -70,8 +70,8 @@ class OrderSearch {
     if (equivalent(dtype_, a, b) || (found_ && (found_->changes_finiteness || !finiteness))) return;
     found_ = {position,
               finiteness,
-              {{{to_string(a_tree, reducer_.op()), {dtype_, a}},
-                {to_string(b_tree, reducer_.op()), {dtype_, b}}}}};
+              {{{to_string(a_tree, reducer_.op()), {dtype_, a}, a_tree},
+                {to_string(b_tree, reducer_.op()), {dtype_, b}, b_tree}}}};
   }
 
   /// Smallest first and largest first run furthest from zero; alternating stays nearest to it.

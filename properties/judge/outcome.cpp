@@ -19,11 +19,7 @@ Finding crash_finding(const Outcome& outcome, int world_size) {
   if (first.refusal && std::ssize(outcome.thrown) == world_size) {
     return {Kind::refused, site_of(first), first.message};
   }
-  std::vector<std::string> states(world_size, "returns");
-  if (outcome.stall) {
-    for (const RankState& state : outcome.stall->states) states[state.rank] = state.text;
-  }
-  for (const Thrown& thrown : outcome.thrown) states[thrown.rank] = "throws " + thrown.message;
+  std::vector<std::string> states = rank_states(outcome, world_size);
   RankTable table({"state"});
   for (int rank = 0; rank < world_size; ++rank) table.add(rank, {std::move(states[rank])});
   return {Kind::crash, site_of(first), fmt::format("rank {} throws: {}", first.rank, first.message),
@@ -31,6 +27,17 @@ Finding crash_finding(const Outcome& outcome, int world_size) {
 }
 
 }  // namespace
+
+std::vector<std::string> rank_states(const Outcome& outcome, int world_size) {
+  // A mismatch describes only the ranks that met in it.
+  const bool partial = outcome.stall && outcome.stall->kind == Stall::Kind::mismatch;
+  std::vector<std::string> states(world_size, partial ? "is elsewhere" : "returns");
+  if (outcome.stall) {
+    for (const RankState& state : outcome.stall->states) states[state.rank] = state.text;
+  }
+  for (const Thrown& thrown : outcome.thrown) states[thrown.rank] = "throws " + thrown.message;
+  return states;
+}
 
 std::optional<Finding> judge_outcome(const Outcome& outcome, int world_size) {
   if (!outcome.thrown.empty()) return crash_finding(outcome, world_size);

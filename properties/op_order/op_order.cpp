@@ -75,7 +75,9 @@ class OpOrderProperty final : public Property {
       : Property({.name = "op-order",
                   .claim = "an op on a distributed tensor equals the op on the whole",
                   .args = op_order_args(),
-                  .takes_partial = true}) {
+                  .takes_partial = true,
+                  .example_args = {{"op", "relu"}},
+                  .example_placement = Placement::partial()}) {
     add_subject({"reference", "gathers the terms, folds them itself, then applies the op",
                  gather_fold_apply<fold_ideal>, Subject::Role::reference});
     add_subject({"keep-partial", "applies the op to each term and leaves the reduction pending",

@@ -62,7 +62,8 @@ class RedistributeProperty final : public Property {
       : Property({.name = "redistribute",
                   .claim = "moving between placements keeps the tensor",
                   .args = {{"to", ArgSpec::Type::placements}},
-                  .takes_partial = true}) {
+                  .takes_partial = true,
+                  .example_args = {{"to", Placements{Placement::replicate()}}}}) {
     add_subject({"reference", "pads, runs DTensor's collectives and trims",
                  redistribute_with(torch_chunk), Subject::Role::reference});
     add_subject({"balanced-split",

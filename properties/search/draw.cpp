@@ -34,7 +34,10 @@ int Draw::world_size(bool composite) {
 }
 
 Mesh Draw::mesh(double several_dims) {
-  const int ndim = chance(several_dims) ? pick({2, 2, 2, 3}) : 1;
+  return mesh_of(chance(several_dims) ? pick({2, 2, 2, 3}) : 1);
+}
+
+Mesh Draw::mesh_of(int ndim) {
   int rest = world_size(ndim > 1 && chance(0.9));
   Shape sizes;
   for (int dim = 1; dim < ndim; ++dim) {

@@ -31,6 +31,7 @@ class Draw : public Random {
 
   /// Mostly small or prime; with the given chance, of two or three dims.
   Mesh mesh(double several_dims = 0.35);
+  Mesh mesh_of(int ndim);
   int tensor_dims();
   ReduceOp partial_op() { return static_cast<ReduceOp>(below(4)); }
   Placements placements(const Mesh& mesh, int ndim, const PlacementMix& mix);

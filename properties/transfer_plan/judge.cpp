@@ -17,6 +17,9 @@ struct Claim : Piece {
 struct CoverageFault {
   std::string message;
   std::optional<int> rank;
+  /// The first few.
+  std::vector<Range> gaps;
+  std::vector<Range> overlaps;
 };
 
 /// The pieces of a rank that are not empty.
@@ -57,26 +60,28 @@ std::optional<CoverageFault> find_out_of_range(const Evidence& evidence, const C
 std::optional<CoverageFault> find_gap_or_overlap(std::vector<Claim> claims, int64_t count) {
   std::stable_sort(claims.begin(), claims.end(),
                    [](const Claim& a, const Claim& b) { return a.global < b.global; });
-  std::optional<CoverageFault> overlap;
-  std::optional<Range> gap;
+  CoverageFault fault;
+  const auto mark = [](std::vector<Range>& marked, Range range) {
+    if (range.length() > 0 && marked.size() < Picture::max_spans) marked.push_back(range);
+  };
   int64_t covered = 0;
   int covering_rank = 0;
   for (const Claim& claim : claims) {
     const int64_t stop = claim.global + claim.length;
-    if (claim.global > covered && !gap) gap = {covered, claim.global};
-    if (claim.global < covered && !overlap) {
-      overlap = {fmt::format("ranks {} and {} both claim elements {}", covering_rank, claim.rank,
-                             span_text(claim.global, std::min(covered, stop) - claim.global)),
-                 claim.rank};
+    mark(fault.gaps, {covered, claim.global});
+    mark(fault.overlaps, {claim.global, std::min(covered, stop)});
+    if (!fault.overlaps.empty() && !fault.rank) {
+      fault.message = fmt::format("ranks {} and {} both claim elements {}", covering_rank,
+                                  claim.rank, span_text(claim.global, fault.overlaps[0].length()));
+      fault.rank = claim.rank;
     }
     if (stop > covered) std::tie(covered, covering_rank) = std::pair(stop, claim.rank);
   }
-  if (covered < count && !gap) gap = {covered, count};
-  if (!gap) return overlap;
-  const std::string missing = "no rank claims elements " + span_text(gap->start, gap->length());
-  if (!overlap) return CoverageFault{missing};
-  overlap->message += ", and " + missing;
-  return overlap;
+  mark(fault.gaps, {covered, count});
+  if (fault.gaps.empty()) return fault.rank ? std::optional(fault) : std::nullopt;
+  fault.message += fmt::format("{}no rank claims elements {}", fault.rank ? ", and " : "",
+                               span_text(fault.gaps[0].start, fault.gaps[0].length()));
+  return fault;
 }
 
 std::optional<CoverageFault> find_coverage_fault(const Evidence& evidence,
@@ -137,24 +142,52 @@ void check_claim(const Evidence& evidence, const Claim& claim, Verdict& verdict)
   verdict.add(std::move(found));
 }
 
-}  // namespace
-
-void judge_transfer_plan(const Evidence& evidence, Verdict& verdict) {
-  if (!check_output_count(evidence, 2, verdict)) return;
+bool check_plan_structure(const Evidence& evidence, Verdict& verdict) {
+  if (!check_output_count(evidence, 2, verdict)) return false;
   const LocalTensor buffers = collect_output(evidence, 0, {}, {});
   const LocalTensor tables = collect_output(evidence, 1, {}, {});
   const auto any_shape = [&](int rank) { return buffers.ranks[rank].shape(); };
   const auto three_columns = [&](int rank) { return Shape{tables.ranks[rank].numel() / 3, 3}; };
-  if (!check_metadata(pieces_site, tables.ranks, DType::int64, three_columns, verdict) ||
-      !check_metadata("buffer", buffers.ranks, evidence.given.inputs[0].dtype, any_shape,
-                      verdict)) {
-    return;
-  }
+  return check_metadata(pieces_site, tables.ranks, DType::int64, three_columns, verdict) &&
+         check_metadata("buffer", buffers.ranks, evidence.given.inputs[0].dtype, any_shape,
+                        verdict);
+}
+
+std::vector<Claim> all_claims(const Evidence& evidence) {
   std::vector<Claim> claims;
   for (int rank = 0; rank < evidence.given.mesh.world_size(); ++rank) {
     const std::vector<Claim> own = claims_of(evidence, rank);
     claims.insert(claims.end(), own.begin(), own.end());
   }
+  return claims;
+}
+
+}  // namespace
+
+std::vector<Picture> picture_transfer_plan(const Evidence& evidence) {
+  constexpr int64_t far = int64_t{1} << 40;
+  if (Verdict malformed; !check_plan_structure(evidence, malformed)) return {};
+  const int world = evidence.given.mesh.world_size();
+  Picture picture{"elements claimed, row-major", evidence.inputs.terms[0][0].numel()};
+  for (int rank = 0; rank < world; ++rank) {
+    if (!Picture::shows(rank, world)) continue;
+    std::vector<Range>& spans = picture.lanes.emplace_back(Picture::Lane{rank}).spans;
+    for (const Claim& claim : claims_of(evidence, rank)) {
+      const int64_t start = std::clamp(claim.global, -far, far);
+      if (spans.size() < Picture::max_spans)
+        spans.push_back({start, start + std::clamp<int64_t>(claim.length, 0, far)});
+    }
+  }
+  if (const auto fault = find_coverage_fault(evidence, all_claims(evidence))) {
+    picture.gaps = fault->gaps;
+    picture.overlaps = fault->overlaps;
+  }
+  return {picture};
+}
+
+void judge_transfer_plan(const Evidence& evidence, Verdict& verdict) {
+  if (!check_plan_structure(evidence, verdict)) return;
+  const std::vector<Claim> claims = all_claims(evidence);
   if (const std::optional<CoverageFault> fault = find_coverage_fault(evidence, claims)) {
     return verdict.add({Kind::coverage, std::string(pieces_site), fault->message, fault->rank,
                         plan_table(evidence, fault->rank.value_or(0))});

@@ -98,6 +98,10 @@ class TransferPlanProperty final : public Property {
     judge_transfer_plan(evidence, verdict);
   }
 
+  std::vector<Picture> pictures(const Evidence& evidence) const override {
+    return picture_transfer_plan(evidence);
+  }
+
   void draw(Draw& draw, Case& drawn) const override {
     drawn.mesh = draw.mesh();
     const int ndim = draw.tensor_dims();
