@@ -22,7 +22,58 @@ std::vector<std::string> read_texts(const Field& field) {
   return field.items<std::vector<std::string>>(&Field::text);
 }
 
+ReductionTree read_merges(const Field& field) {
+  const auto member = [&](const Field& number) {
+    if (number.unsigned_integer() > field.size()) number.fail("is not a member of the group");
+    return static_cast<int>(number.integer());
+  };
+  return field.items<ReductionTree>([&](const Field& pair) {
+    return Merge{member(pair.at(0)), member(pair.at(1))};
+  });
+}
+
+Json ranges_json(const std::vector<Range>& ranges) {
+  Json list = Json::array();
+  for (const auto [start, stop] : ranges) list.push_back({start, stop});
+  return list;
+}
+
+std::vector<Range> read_ranges(const Field& field) {
+  return field.items<std::vector<Range>>([](const Field& pair) {
+    return Range{pair.at(0).integer(), pair.at(1).integer()};
+  });
+}
+
 }  // namespace
+
+Json table_json(const Table& table) { return {{"columns", table.columns}, {"rows", table.rows}}; }
+
+Table read_table(const Field& field) {
+  return {read_texts(field.at("columns")),
+          field.at("rows").items<decltype(Table::rows)>(read_texts)};
+}
+
+Json picture_json(const Picture& picture) {
+  Json lanes = Json::array();
+  for (const auto& [rank, spans, padding] : picture.lanes) {
+    lanes.push_back({{"rank", rank}, {"spans", ranges_json(spans)}, {"padding", padding}});
+  }
+  return {{"title", picture.title},
+          {"length", picture.length},
+          {"lanes", std::move(lanes)},
+          {"gaps", ranges_json(picture.gaps)},
+          {"overlaps", ranges_json(picture.overlaps)}};
+}
+
+Picture read_picture(const Field& field) {
+  const auto lane = [](const Field& item) {
+    return Picture::Lane{static_cast<int>(item.at("rank").integer()), read_ranges(item.at("spans")),
+                         item.at("padding").integer()};
+  };
+  return {field.at("title").text(), field.at("length").integer(),
+          field.at("lanes").items<std::vector<Picture::Lane>>(lane), read_ranges(field.at("gaps")),
+          read_ranges(field.at("overlaps"))};
+}
 
 Json finding_json(const Finding& finding) {
   Json json = {{"id", finding.id()},           {"kind", name(finding.kind)},
@@ -34,11 +85,13 @@ Json finding_json(const Finding& finding) {
   if (finding.global_index) json["global_index"] = integers_json(*finding.global_index);
   if (finding.expected) json["expected"] = value_json(*finding.expected);
   if (finding.actual) json["actual"] = value_json(*finding.actual);
-  for (const auto& [order, result] : finding.orders) {
-    json["orders"].push_back({{"order", order}, {"result", value_json(result)}});
+  for (const auto& [order, result, tree] : finding.orders) {
+    Json merges = Json::array();
+    for (const auto [into, from] : tree) merges.push_back({into, from});
+    json["orders"].push_back(
+        {{"order", order}, {"result", value_json(result)}, {"merges", std::move(merges)}});
   }
-  if (!finding.table.rows.empty())
-    json["table"] = {{"columns", finding.table.columns}, {"rows", finding.table.rows}};
+  if (!finding.table.rows.empty()) json["table"] = table_json(finding.table);
   return json;
 }
 
@@ -55,13 +108,11 @@ Finding read_finding(const Field& field) {
   if (const auto value = field.find("actual")) finding.actual = read_value(*value);
   if (const auto orders = field.find("orders")) {
     finding.orders = orders->items<std::vector<OrderResult>>([](const Field& item) {
-      return OrderResult{item.at("order").text(), read_value(item.at("result"))};
+      return OrderResult{item.at("order").text(), read_value(item.at("result")),
+                         read_merges(item.at("merges"))};
     });
   }
-  if (const auto table = field.find("table")) {
-    finding.table = {read_texts(table->at("columns")),
-                     table->at("rows").items<decltype(Table::rows)>(read_texts)};
-  }
+  if (const auto table = field.find("table")) finding.table = read_table(*table);
   return finding;
 }
 

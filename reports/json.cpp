@@ -69,6 +69,25 @@ class StrictBuilder {
   SmallVector<Json*, 8> open_;
 };
 
+void append_pretty(const Json& json, size_t indent, std::string& text) {
+  const auto structured = [](const Json& item) { return item.is_structured(); };
+  if (!json.is_structured() || json.empty() ||
+      (json.is_array() && std::none_of(json.begin(), json.end(), structured))) {
+    text += json_text(json);
+    return;
+  }
+  text += json.is_array() ? '[' : '{';
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    text += item == json.begin() ? "\n" : ",\n";
+    text.append(indent + 2, ' ');
+    if (json.is_object()) text += json_text(item.key()) + ": ";
+    append_pretty(*item, indent + 2, text);
+  }
+  text += '\n';
+  text.append(indent, ' ');
+  text += json.is_array() ? ']' : '}';
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text) {
@@ -83,6 +102,12 @@ Json parse_json(std::string_view text) {
 
 std::string json_text(const Json& json, int indent) {
   return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+std::string pretty_json(const Json& json) {
+  std::string text;
+  append_pretty(json, 0, text);
+  return text + '\n';
 }
 
 std::string Field::path() const {
@@ -152,6 +177,11 @@ int64_t Field::integer() const {
 uint64_t Field::unsigned_integer() const {
   if (json_->is_number_unsigned()) return json_->get<uint64_t>();
   if (integer() < 0) wrong_type("a whole number that is not negative");
+  return integer();
+}
+
+int64_t Field::count() const {
+  if (unsigned_integer() > uint64_t{1} << 53) wrong_type("a count");
   return integer();
 }
 

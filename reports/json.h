@@ -22,6 +22,9 @@ Json parse_json(std::string_view text);
 /// On one line, or indented. Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const Json& json, int indent = -1);
 
+/// For a file that people read: indented, with each list of plain values on one line.
+std::string pretty_json(const Json& json);
+
 /// A value and its path in a document. It points at its parent, which must outlive it.
 class Field {
  public:
@@ -56,7 +59,10 @@ class Field {
 
   /// Requires a list.
   size_t size() const;
-  Field at(size_t index) const { return {(*json_)[index], this, {}, index}; }
+  Field at(size_t index) const {
+    if (index >= size()) fail("needs at least {} items", index + 1);
+    return {(*json_)[index], this, {}, index};
+  }
 
   /// `read` applied to each item of a list.
   template <class List, class Read>
@@ -72,6 +78,8 @@ class Field {
   /// Also takes `2.0`.
   int64_t integer() const;
   uint64_t unsigned_integer() const;
+  /// From 0 to 2^53, so that many can be added up.
+  int64_t count() const;
   /// Also takes `"nan"`, `"inf"`, `"-inf"` and `"-0"`.
   double number() const;
   Shape integers() const { return items<Shape>(&Field::integer); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace rankcheck {
@@ -14,6 +15,8 @@ struct Origin {
   /// In a .jsonl file, from 1; otherwise 0.
   int64_t line = 0;
   std::string name;
+  /// For a case of a sweep: its world size and size.
+  std::optional<std::pair<int, int64_t>> cell;
 
   /// `cases.jsonl:3`, `case.json`, or `case 17`.
   std::string place() const {

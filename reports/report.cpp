@@ -2,6 +2,13 @@
 
 namespace rankcheck {
 
+void Summary::operator+=(const Summary& other) {
+  for (const auto count : {&Summary::cases, &Summary::passed, &Summary::failed, &Summary::skipped,
+                           &Summary::uneven, &Summary::empty_shard, &Summary::nonfinite}) {
+    this->*count += other.*count;
+  }
+}
+
 bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const Origin& origin) {
   const bool refused = verdict.skipped();
   std::vector<Finding> all = std::move(verdict.notes);
@@ -9,6 +16,7 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
   std::vector<Kind> found;
   bool met = false;
   bool failed = false;
+  std::string failing_id;
   for (Finding& finding : all) {
     const bool expected =
         std::find(given.expect.begin(), given.expect.end(), finding.kind) != given.expect.end();
@@ -16,19 +24,24 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
     Entry entry{std::move(finding), expected ? Status::expected : Status::fresh, 1, {origin}};
     met |= expected;
     failed |= fails(entry);
+    if (origin.cell && fails(entry)) failing_id = entry.finding.id();
     add(std::move(entry));
   }
   if (!given.expect.empty() && !met) {
     unmet.push_back({origin, given.expect, std::move(found)});
     failed = true;
   }
-  ++summary.cases;
-  ++(failed                                    ? summary.failed
-     : verdict.incomplete || (refused && !met) ? summary.skipped
-                                               : summary.passed);
-  summary.uneven += static_cast<int>(traits.uneven);
-  summary.empty_shard += static_cast<int>(traits.empty_shard);
-  summary.nonfinite += static_cast<int>(traits.nonfinite);
+  const bool skipped = !failed && (verdict.incomplete || (refused && !met));
+  const Summary one{
+      1, !failed && !skipped, failed, skipped, traits.uneven, traits.empty_shard, traits.nonfinite};
+  summary += one;
+  if (!given.property.empty()) subjects[{given.property, given.subject}] += one;
+  if (!given.inputs.empty() && !skipped) {
+    const auto elements = static_cast<uint64_t>(count_elements(given.inputs[0].shape));
+    grid.add(origin.cell.value_or(
+                 std::pair{given.mesh.world_size(), elements == 0 ? 0 : std::bit_ceil(elements)}),
+             {1, failed, origin.cell && traits.empty_shard, std::move(failing_id)});
+  }
   profiles.insert(given.profile.base);
   return failed;
 }
@@ -36,8 +49,11 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
 void Report::add(Entry entry) {
   const auto [place, added] = entries.try_emplace({entry.finding.id(), entry.status});
   Entry& kept = place->second;
-  if (added || entry.origins[0].index < kept.origins[0].index) std::swap(kept, entry);
-  if (added) return;
+  const auto precedence = [](const Entry& of) {
+    return std::pair(of.count == 0, of.origins[0].index);
+  };
+  if (added || precedence(entry) < precedence(kept)) std::swap(kept, entry);
+  if (added || entry.count == 0) return;
   kept.count += entry.count;
   const auto middle =
       kept.origins.insert(kept.origins.end(), entry.origins.begin(), entry.origins.end());
@@ -47,10 +63,12 @@ void Report::add(Entry entry) {
 }
 
 void Report::merge(Report part) {
-  for (const auto count : {&Summary::cases, &Summary::passed, &Summary::failed, &Summary::skipped,
-                           &Summary::uneven, &Summary::empty_shard, &Summary::nonfinite}) {
-    summary.*count += part.summary.*count;
-  }
+  summary += part.summary;
+  for (const auto& [key, counts] : part.subjects) subjects[key] += counts;
+  for (auto& [place, cell] : part.grid.cells) grid.add(place, std::move(cell));
+  stale.insert(stale.end(), part.stale.begin(), part.stale.end());
+  extra.update(part.extra);
+  fail_on.merge(part.fail_on);
   profiles.merge(part.profiles);
   replays.insert(replays.end(), part.replays.begin(), part.replays.end());
   for (auto& [key, entry] : part.entries) add(std::move(entry));
@@ -59,6 +77,19 @@ void Report::merge(Report part) {
     return a.origin.index < b.origin.index;
   });
   if (part.stopped) stop(*part.stopped, std::move(part.stop_reason));
+}
+
+void Report::append(Report run) {
+  for (auto& [key, entry] : run.entries) {
+    for (Origin& origin : entry.origins) origin.index += summary.cases;
+  }
+  for (Unmet& missed : run.unmet) missed.origin.index += summary.cases;
+  // A sweep's sizes are not comparable with another run's.
+  if (summary.cases == 0) grid.sweep = run.grid.sweep;
+  if (grid.sweep != run.grid.sweep) (grid.sweep ? run.grid : grid).cells.clear();
+  if (!grid.sweep) grid.sweep = run.grid.sweep;
+  seconds += run.seconds;
+  merge(std::move(run));
 }
 
 void Report::stop(ExitStatus status, std::string reason) {
@@ -75,11 +106,28 @@ bool Report::fails(const Entry& entry) const {
   return entry.status == Status::fresh && (!is_note(kind) || fail_on.contains(kind));
 }
 
+std::string Report::trouble() const {
+  if (stopped) return stop_reason;
+  if (exit_status() == ExitStatus::bad_input) return "no case was run";
+  return exit_status() == ExitStatus::cannot_run ? "every case was skipped, so nothing was checked"
+                                                 : "";
+}
+
+std::vector<const Entry*> Report::failing() const {
+  std::vector<const Entry*> found;
+  for (const auto& [key, entry] : entries) {
+    if (fails(entry)) found.push_back(&entry);
+  }
+  return found;
+}
+
 ExitStatus Report::exit_status() const {
   if (stopped) return *stopped;
-  if (summary.cases == 0) return ExitStatus::bad_input;
-  if (summary.skipped == summary.cases) return ExitStatus::cannot_run;
-  return summary.failed > 0 ? ExitStatus::failed : ExitStatus::passed;
+  // A campaign may have fewer cases than parts.
+  if (summary.cases == 0 && !(shard && shard->total_cases > 0)) return ExitStatus::bad_input;
+  if (summary.cases > 0 && summary.skipped == summary.cases) return ExitStatus::cannot_run;
+  const bool failed = summary.failed > 0 || !stale.empty() || !failing().empty();
+  return failed ? ExitStatus::failed : ExitStatus::passed;
 }
 
 }  // namespace rankcheck

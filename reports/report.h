@@ -4,6 +4,7 @@
 #include <set>
 
 #include "properties/property.h"
+#include "reports/grid.h"
 #include "reports/json.h"
 #include "reports/origin.h"
 
@@ -31,6 +32,7 @@ struct Entry {
   /// Of the first case as it was given, or of its shrunk form if it was drawn.
   Finding finding;
   Status status = Status::fresh;
+  /// 0 if only a baseline's own case showed it.
   int64_t count = 1;
   /// The first few, by index.
   std::vector<Origin> origins;
@@ -42,6 +44,13 @@ struct Entry {
   /// For a finding in Python code: a program that shows it, and other subjects with its root cause.
   std::string script;
   std::vector<std::string> also;
+  /// Of the case that the message describes: who holds what, and the collectives that each rank
+  /// made.
+  std::vector<Picture> pictures;
+  Table timeline;
+  /// From the baseline, for a known one.
+  std::string reason;
+  std::string link;
 };
 
 /// A case that showed none of what its `expect` lists.
@@ -49,6 +58,22 @@ struct Unmet {
   Origin origin;
   std::vector<Kind> expected;
   std::vector<Kind> found;
+};
+
+/// A baseline entry that was looked for and not found.
+struct Stale {
+  std::string id;
+  std::string file;
+};
+
+/// One of the `count` parts that a campaign was split into.
+struct Shard {
+  static constexpr int max_count = 1 << 20;
+
+  int index = 0;
+  int count = 1;
+  /// The cases of the whole campaign, which tells its parts from another's.
+  int64_t total_cases = 0;
 };
 
 struct Summary {
@@ -59,6 +84,8 @@ struct Summary {
   int64_t uneven = 0;
   int64_t empty_shard = 0;
   int64_t nonfinite = 0;
+
+  void operator+=(const Summary& other);
 };
 
 /// The result of a run, or of part of one. Parts merge to the same whole in any order.
@@ -72,26 +99,39 @@ struct Report {
   /// The notes that fail a case.
   std::set<Kind> fail_on;
   std::set<Profile::Base> profiles;
+  std::optional<Shard> shard;
   Summary summary;
+  /// The same for each property and subject.
+  std::map<std::pair<std::string, std::string>, Summary> subjects;
+  Grid grid;
   /// Findings and notes, by id and status.
   std::map<Key, Entry> entries;
   std::vector<Unmet> unmet;
+  std::vector<Stale> stale;
   /// Set if the run did not reach its end, with the reason.
   std::optional<ExitStatus> stopped;
   std::string stop_reason;
   /// One object for each run on a real backend, as docs/replay.md describes it.
   std::vector<Json> replays;
+  /// A command's own results, which become top-level keys of the JSON report.
+  Json extra = Json::object();
 
   /// Counts a judged case against its `expect`. Returns whether it failed.
   bool add(const Case& given, const Traits& traits, Verdict verdict, const Origin& origin);
   void add(Entry entry);
+  /// Takes in another part of the same run.
   void merge(Report part);
+  /// Takes in another run, whose cases are numbered after these.
+  void append(Report run);
   /// Keeps the reason that decides the exit status.
   void stop(ExitStatus status, std::string reason);
 
   /// Whether the entry is one that fails the run.
   bool fails(const Entry& entry) const;
+  std::vector<const Entry*> failing() const;
   ExitStatus exit_status() const;
+  /// Why the exit status is neither 0 nor 1; otherwise empty.
+  std::string trouble() const;
 };
 
 }  // namespace rankcheck

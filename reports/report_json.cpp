@@ -16,6 +16,34 @@ constexpr std::array<std::pair<std::string_view, int64_t Summary::*>, 3> coverag
      {"empty_shard", &Summary::empty_shard},
      {"nonfinite", &Summary::nonfinite}}};
 
+/// Any other top-level key is a command's own.
+constexpr std::array<std::string_view, 21> report_keys = {
+    "format",   "versions",    "command", "backend", "seed",     "profiles", "fail_on",
+    "seconds",  "exit_status", "replays", "stopped", "shard",    "summary",  "coverage",
+    "findings", "notes",       "unmet",   "stale",   "subjects", "grid",     "condition"};
+
+void add_counts(const Summary& counts, Json& json) {
+  for (const auto& [key, count] : outcome_counts) json["summary"][key] = counts.*count;
+  for (const auto& [key, count] : coverage_counts) json["coverage"][key] = counts.*count;
+}
+
+Summary read_counts(const Field& field) {
+  Summary counts;
+  for (const auto& [key, count] : outcome_counts)
+    counts.*count = field.at("summary").at(key).count();
+  for (const auto& [key, count] : coverage_counts)
+    counts.*count = field.at("coverage").at(key).count();
+  return counts;
+}
+
+Shard read_shard(const Field& field) {
+  const int64_t index = field.at("index").count();
+  const int64_t count = field.at("count").count();
+  if (index >= count || count > Shard::max_count)
+    field.fail("there is no part {} of {}", index, count);
+  return {static_cast<int>(index), static_cast<int>(count), field.at("total_cases").integer()};
+}
+
 Json origin_json(const Origin& origin) {
   Json json = {{"index", origin.index}};
   if (!origin.file.empty()) json["file"] = origin.file;
@@ -56,6 +84,10 @@ Json entry_json(const Entry& entry) {
   if (entry.shrunk) json["shrunk"] = finding_json(*entry.shrunk);
   if (!entry.script.empty()) json["script"] = entry.script;
   if (!entry.also.empty()) json["also"] = entry.also;
+  for (const Picture& picture : entry.pictures) json["pictures"].push_back(picture_json(picture));
+  if (!entry.timeline.rows.empty()) json["timeline"] = table_json(entry.timeline);
+  if (!entry.reason.empty()) json["reason"] = entry.reason;
+  if (!entry.link.empty()) json["link"] = entry.link;
   return json;
 }
 
@@ -71,6 +103,11 @@ Entry read_entry(const Field& field) {
   if (const auto script = field.find("script")) entry.script = script->text();
   if (const auto also = field.find("also"))
     entry.also = also->items<std::vector<std::string>>(&Field::text);
+  if (const auto pictures = field.find("pictures"))
+    entry.pictures = pictures->items<std::vector<Picture>>(read_picture);
+  if (const auto timeline = field.find("timeline")) entry.timeline = read_table(*timeline);
+  if (const auto reason = field.find("reason")) entry.reason = reason->text();
+  if (const auto link = field.find("link")) entry.link = link->text();
   return entry;
 }
 
@@ -87,9 +124,14 @@ Json report_json(const Report& report) {
   for (const Profile::Base base : report.profiles) json["profiles"][name(base)] = describe(base);
   if (!report.replays.empty()) json["replays"] = report.replays;
   if (report.stopped) json["stopped"] = report.stop_reason;
-  for (const auto& [key, count] : outcome_counts) json["summary"][key] = report.summary.*count;
-  for (const auto& [key, count] : coverage_counts) json["coverage"][key] = report.summary.*count;
-  for (const char* list : {"findings", "notes", "unmet"}) json[list] = Json::array();
+  if (const auto& shard = report.shard) {
+    json["shard"] = {
+        {"index", shard->index}, {"count", shard->count}, {"total_cases", shard->total_cases}};
+  }
+  add_counts(report.summary, json);
+  json.update(report.extra);
+  for (const char* list : {"findings", "notes", "unmet", "stale", "subjects"})
+    json[list] = Json::array();
   for (const auto& [key, entry] : report.entries) {
     json[is_note(entry.finding.kind) ? "notes" : "findings"].push_back(entry_json(entry));
   }
@@ -97,6 +139,19 @@ Json report_json(const Report& report) {
     json["unmet"].push_back({{"case", origin_json(origin)},
                              {"expect", kinds_json(expected)},
                              {"found", kinds_json(found)}});
+  }
+  for (const auto& [id, file] : report.stale) json["stale"].push_back({{"id", id}, {"file", file}});
+  for (const auto& [key, counts] : report.subjects) {
+    add_counts(counts, json["subjects"].emplace_back(
+                           Json{{"property", key.first}, {"subject", key.second}}));
+  }
+  json["grid"] = grid_json(report.grid);
+  if (const auto& conditions = report.grid.conditions) {
+    json["condition"] = conditions->overall ? Json(*conditions->overall) : Json();
+    for (Json& entry : json["findings"]) {
+      const auto found = conditions->by_id.find(entry["id"].get<std::string>());
+      if (found != conditions->by_id.end()) entry["condition"] = found->second;
+    }
   }
   return json;
 }
@@ -112,12 +167,26 @@ Report read_report(const Field& field) {
       report.profiles.insert(static_cast<Profile::Base>(base));
   }
   if (const auto reason = field.find("stopped")) {
-    report.stop(static_cast<ExitStatus>(field.at("exit_status").integer()), reason->text());
+    // A run that stopped early never reads back as one that passed.
+    const auto status = static_cast<ExitStatus>(field.at("exit_status").integer());
+    const bool known = status == ExitStatus::interrupted || status == ExitStatus::bad_input;
+    report.stop(known ? status : ExitStatus::cannot_run, reason->text());
   }
-  for (const auto& [key, count] : outcome_counts)
-    report.summary.*count = field.at("summary").at(key).integer();
-  for (const auto& [key, count] : coverage_counts)
-    report.summary.*count = field.at("coverage").at(key).integer();
+  if (const auto shard = field.find("shard")) report.shard = read_shard(*shard);
+  report.summary = read_counts(field);
+  const Field subjects = field.at("subjects");
+  for (size_t i = 0; i < subjects.size(); ++i) {
+    const Field item = subjects.at(i);
+    report.subjects[{item.at("property").text(), item.at("subject").text()}] = read_counts(item);
+  }
+  report.grid = read_grid(field.at("grid"));
+  report.stale = field.at("stale").items<std::vector<Stale>>([](const Field& item) {
+    return Stale{item.at("id").text(), item.at("file").text()};
+  });
+  for (const auto& [key, value] : field.json().items()) {
+    if (std::find(report_keys.begin(), report_keys.end(), key) == report_keys.end())
+      report.extra[key] = value;
+  }
   for (const char* list : {"findings", "notes"}) {
     for (Entry& entry : field.at(list).items<std::vector<Entry>>(read_entry))
       report.add(std::move(entry));

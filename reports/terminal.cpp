@@ -3,22 +3,11 @@
 #include <fmt/color.h>
 
 #include "properties/judge/compare.h"
+#include "reports/phrases.h"
 #include "reports/text.h"
 
 namespace rankcheck {
 namespace {
-
-std::string origin_text(const Origin& origin) {
-  return printable(origin.name.empty() ? origin.place()
-                                       : fmt::format("{} ({})", origin.place(), origin.name));
-}
-
-std::string kinds_text(const std::vector<Kind>& kinds, std::string_view separator) {
-  std::vector<std::string_view> names;
-  names.reserve(kinds.size());
-  for (const Kind kind : kinds) names.push_back(name(kind));
-  return names.empty() ? "nothing" : fmt::to_string(fmt::join(names, separator));
-}
 
 class TerminalWriter {
  public:
@@ -43,9 +32,12 @@ class TerminalWriter {
       write_entry(*entry, name(entry->status), fmt::terminal_color::green);
     for (const Entry* entry : failing) write_entry(*entry, "error", fmt::terminal_color::red);
     for (const Unmet& unmet : report_.unmet) {
-      line("{} expected {}, but found {}\n  --> {}\n",
-           label("error", "unmet", fmt::terminal_color::red), kinds_text(unmet.expected, " or "),
-           kinds_text(unmet.found, " and "), origin_text(unmet.origin));
+      line("{} {}\n  --> {}\n", label("error", "unmet", fmt::terminal_color::red),
+           unmet_text(unmet), printable(origin_text(unmet.origin)));
+    }
+    for (const Stale& stale : report_.stale) {
+      line("{} {}\n  --> {}\n", label("error", "stale", fmt::terminal_color::red),
+           printable(stale_text(stale)), printable(stale.file));
     }
     write_totals(std::ssize(failing));
     return std::move(text_);
@@ -85,13 +77,16 @@ class TerminalWriter {
     const size_t places = in_full && !entry.origins[0].file.empty() ? entry.origins.size() : 1;
     for (size_t i = 0; i < places; ++i) {
       const int64_t others = i + 1 == places ? entry.count - static_cast<int64_t>(places) : 0;
-      line("  --> {}{}", origin_text(entry.origins[i]),
+      line("  --> {}{}", printable(origin_text(entry.origins[i])),
            others > 0 ? ", and " + count_text(others, "more case") : "");
     }
     if (in_full) text_ += table_text(finding.table, "   |  ");
-    for (const auto& [order, result] : finding.orders)
+    for (const auto& [order, result, tree] : finding.orders)
       line("   = {} gives {}", printable(order), to_string(result));
     line("   = id: {}", printable(finding.id()));
+    for (const std::string* text : {&entry.reason, &entry.link}) {
+      if (!text->empty()) line("   = {}", printable(*text));
+    }
     if (in_full && finding.cause == Cause::backend && !is_note(finding.kind) &&
         finding.kind != Kind::backend_mismatch) {
       line(
@@ -104,23 +99,10 @@ class TerminalWriter {
   }
 
   void write_totals(int64_t failing) {
-    for (const Json& replay : report_.replays) {
-      for (const Json& remark : replay["remarks"]) line("{}", printable(remark.get<std::string>()));
-    }
-    if (report_.profiles.contains(Profile::Base::nccl)) {
-      line("the nccl profile is modelled from NCCL's source, and unconfirmed on hardware");
-    }
-    const Summary& summary = report_.summary;
-    const auto percent = [&](int64_t count) {
-      return 100.0 * static_cast<double>(count) /
-             static_cast<double>(std::max<int64_t>(summary.cases, 1));
-    };
-    line("{} in {:.2f} s{}: {:.1f}% uneven, {:.1f}% with an empty shard, {:.1f}% non-finite",
-         count_text(summary.cases, "case"), report_.seconds,
-         report_.seed ? fmt::format(" from seed {}", *report_.seed) : "", percent(summary.uneven),
-         percent(summary.empty_shard), percent(summary.nonfinite));
+    for (const std::string& remark : remarks(report_)) line("{}", printable(remark));
+    line("{}", coverage_text(report_));
     if (failing > 0) line("{}", count_text(failing, "new finding"));
-    line("{} passed, {} failed, {} skipped", summary.passed, summary.failed, summary.skipped);
+    line("{}", counts_text(report_.summary));
   }
 
   const Report& report_;

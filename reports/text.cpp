@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "reports/json.h"
+
 namespace rankcheck {
 
 std::string printable(std::string_view text) {
@@ -14,13 +16,26 @@ std::string printable(std::string_view text) {
     if (code == 0xc2 && i + 1 < text.size() &&
         (static_cast<unsigned char>(text[i + 1]) & 0xe0) == 0x80) {
       shown += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[++i]));
-    } else if (code < 0x20 || code == 0x7f) {
+    } else if (code < 0x20 || code == 0x7f || (code == '[' && shown.ends_with("##"))) {
       shown += code == '\n' ? "\\n" : fmt::format("\\u{:04x}", code);
     } else {
       shown += text[i];
     }
   }
   return shown;
+}
+
+std::string markup_text(std::string_view text) {
+  std::string escaped;
+  const auto valid = parse_json(json_text(printable(text))).get<std::string>();
+  for (const char letter : valid) {
+    const bool special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    escaped += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+    // XML forbids U+FFFE and U+FFFF.
+    if (escaped.ends_with("\xef\xbf\xbe") || escaped.ends_with("\xef\xbf\xbf"))
+      escaped.back() = '\xbd';
+  }
+  return escaped;
 }
 
 std::string shell_word(std::string_view text) {

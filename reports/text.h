@@ -7,8 +7,11 @@
 namespace rankcheck {
 
 /// `text` with its control characters spelt out, so that it stays on its line and cannot steer a
-/// terminal.
+/// terminal or a CI runner, which takes `##[` anywhere for a command.
 std::string printable(std::string_view text);
+
+/// Printable `text` as the content of an XML or HTML element or attribute.
+std::string markup_text(std::string_view text);
 
 /// `text` as one word for a POSIX shell.
 std::string shell_word(std::string_view text);

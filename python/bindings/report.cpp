@@ -42,15 +42,6 @@ bool add_case(Report& report, nb::handle findings, const Profile& profile, std::
   return failed;
 }
 
-/// Numbers the cases of `part` after those that the report has.
-void append_report(Report& report, Report part) {
-  for (auto& [key, entry] : part.entries) {
-    for (Origin& origin : entry.origins) origin.index += report.summary.cases;
-  }
-  report.seconds += part.seconds;
-  report.merge(std::move(part));
-}
-
 }  // namespace
 
 void bind_report(nb::module_& module) {
@@ -66,7 +57,7 @@ void bind_report(nb::module_& module) {
       .def_rw("seconds", &Report::seconds)
       .def("add_case", &add_case, "findings"_a, "profile"_a, nb::kw_only(), "file"_a = "",
            "name"_a = "", "uneven"_a = false, "empty_shard"_a = false, "nonfinite"_a = false)
-      .def("append", &append_report, "part"_a)
+      .def("append", &Report::append, "part"_a)
       .def(
           "stop",
           [](Report& report, uint8_t status, std::string reason) {
@@ -76,7 +67,7 @@ void bind_report(nb::module_& module) {
       .def_prop_ro("exit_status",
                    [](const Report& report) { return static_cast<int>(report.exit_status()); })
       .def("to_dict", [](const Report& report) { return to_python(report_json(report)); })
-      .def("json", [](const Report& report) { return json_text(report_json(report), 2) + "\n"; })
+      .def("json", [](const Report& report) { return pretty_json(report_json(report)); })
       .def(
           "text",
           [](const Report& report, bool colour, bool verbose) {

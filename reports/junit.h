@@ -1,0 +1,11 @@
+#pragma once
+
+#include "reports/report.h"
+
+namespace rankcheck {
+
+/// JUnit XML with a test for each finding, and one for each subject that has no failing finding.
+/// A known finding is a skipped test.
+std::string junit_text(const Report& report);
+
+}  // namespace rankcheck

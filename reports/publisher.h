@@ -1,0 +1,49 @@
+#pragma once
+
+#include "reports/baseline.h"
+
+namespace rankcheck {
+
+/// Where a report goes. An empty path means nowhere.
+struct Destinations {
+  std::string json;
+  std::string junit;
+  std::string html;
+  std::string markdown;
+  std::string baseline;
+  bool update_baseline = false;
+  /// Annotations on standard output, and the step's summary. If unset, on under GitHub Actions.
+  std::optional<bool> github;
+  bool verbose = false;
+};
+
+/// Runs the cases of baseline entries again, and reports on them. It erases from the list those
+/// that it cannot run, which then count as not looked for.
+using Rerun = std::function<Report(std::vector<Baseline::Known>& entries, const std::string& file)>;
+
+/// The end of every command that judges: the baseline, the files and the terminal.
+class Publisher {
+ public:
+  /// Reads the baseline and checks the paths, so that a mistake shows before the run. Throws
+  /// BadInput.
+  explicit Publisher(Destinations destinations);
+
+  /// The files that `publish` will replace.
+  std::vector<std::string> outputs() const;
+
+  /// Holds the report to the baseline, writes and prints it, and returns the exit status. Without
+  /// `rerun`, an entry is stale if its subject ran and did not show it.
+  ExitStatus publish(Report& report, const Rerun& rerun = {});
+
+ private:
+  void apply_baseline(Report& report, const Rerun& rerun);
+  void write_files(Report& report) const;
+
+  Destinations to_;
+  std::optional<Baseline> baseline_;
+};
+
+/// Whether a file descriptor is a terminal that takes escape sequences.
+bool is_terminal(int descriptor);
+
+}  // namespace rankcheck
