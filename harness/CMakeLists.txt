@@ -20,3 +20,4 @@ target_link_libraries(rankcheck_harness PUBLIC rankcheck_reports rankcheck_rapid
 
 add_subdirectory(replay)
 add_subdirectory(cli)
+add_subdirectory(package)

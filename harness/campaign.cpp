@@ -1,7 +1,8 @@
 #include "harness/campaign.h"
 
 #include "harness/interrupt.h"
-#include "properties/rapidcheck/generator.h"
+#include "harness/shrinking.h"
+#include "properties/seeded.h"
 #include "properties/validate.h"
 #include "reports/case_json.h"
 #include "reports/report_json.h"
@@ -18,6 +19,8 @@ class Campaign {
         options_(options),
         given_count_(std::ssize(source.given)) {
     report_.fail_on = options.fail_on;
+    report_.shard = options.shard;
+    if (report_.shard) report_.shard->total_cases = given_count_ + source.drawn_count;
   }
 
   Report run() && {
@@ -34,13 +37,15 @@ class Campaign {
 
  private:
   LoadedCase case_at(int64_t index) const {
-    return index < given_count_ ? source_.given[index]
-                                : LoadedCase{source_.draw(index - given_count_), {index}};
+    if (index < given_count_) return source_.given[index];
+    LoadedCase drawn{source_.draw(index - given_count_), {index}};
+    if (source_.place) source_.place(index - given_count_, drawn.origin);
+    return drawn;
   }
 
   /// Fewer than were asked for, if that many of the largest case would not fit in memory together.
   int jobs() const {
-    double largest = 1;
+    double largest = std::max(1.0, source_.largest_drawn_bytes);
     for (const LoadedCase& loaded : source_.given) {
       largest = std::max(
           largest, memory_needed_bytes(registry_.property(loaded.given.property), loaded.given));
@@ -50,104 +55,104 @@ class Campaign {
     return static_cast<int>(std::min<double>(options_.jobs, fitting));
   }
 
-  void show_progress(std::string_view activity) const {
+  bool keep_going(std::string_view activity) {
     if (options_.progress) options_.progress(report_, activity);
-  }
-
-  void note_interrupt() {
     if (interrupt_count() > 0) report_.stop(ExitStatus::interrupted, "interrupted");
+    return !report_.stopped;
   }
 
-  /// Returns whether the case showed something that this job had not yet seen.
-  bool judge_case(const LoadedCase& loaded, Report& news, std::set<std::string>& seen) const {
+  /// A user's subject runs in the job itself until it has cost one, and from then on in a process
+  /// for each case.
+  Verdict evaluate_guarded(const Property& property, const Case& given) {
+    if (property.subject(given.subject).role != Subject::Role::user)
+      return options_.evaluator(property, given);
+    const auto suspect = suspects_.find({given.property, given.subject});
+    if (suspect == suspects_.end() && options_.jobs > 0) {
+      const CaseTimer timer(property, given, options_.case_timeout);
+      return options_.evaluator(property, given);
+    }
+    Verdict verdict =
+        evaluate_contained(evaluate, property, given,
+                           suspect == suspects_.end() ? options_.case_timeout : suspect->second);
+    if (verdict.finding && is_death(*verdict.finding)) {
+      suspect_subject(*verdict.finding);
+    } else if (options_.jobs == 0) {
+      verdict = options_.evaluator(property, given);
+    }
+    return verdict;
+  }
+
+  void suspect_subject(const Finding& death) {
+    Seconds& timeout =
+        suspects_.try_emplace({death.property, death.subject}, options_.case_timeout).first->second;
+    if (is_endless_loop(death)) timeout = options_.case_timeout / hurry_factor;
+  }
+
+  /// Adds to `report` the verdict that `judge` gives, or the reason that it gave none.
+  void add_case(const LoadedCase& loaded, Report& report,
+                const std::function<Verdict(const Property&)>& judge) const {
     const auto& [given, origin] = loaded;
     const Property& property = registry_.property(given.property);
     try {
-      Verdict verdict = options_.evaluator(property, given);
-      const bool unseen = verdict.finding && seen.insert(verdict.finding->id()).second;
-      news.add(given, property.traits(given), std::move(verdict), origin);
-      return unseen;
+      report.add(given, property.traits(given), judge(property), origin);
     } catch (const BadInput& error) {
-      news.stop(ExitStatus::bad_input, fmt::format("{}: {}", origin.place(), error.what()));
+      report.stop(ExitStatus::bad_input, fmt::format("{}: {}", origin.place(), error.what()));
     } catch (const std::exception& error) {
-      news.stop(ExitStatus::cannot_run, fmt::format("{}: {}", origin.place(), error.what()));
+      report.stop(ExitStatus::cannot_run, fmt::format("{}: {}", origin.place(), error.what()));
     }
-    return true;
+  }
+
+  void lose_case(const LoadedCase& loaded, int wait_status) {
+    add_case(loaded, report_, [&](const Property& property) {
+      const Finding death = death_finding(loaded.given, wait_status);
+      if (property.subject(death.subject).role != Subject::Role::user) {
+        throw CannotRun("{}, which is a fault of rankcheck's own; the case is {:.2000}",
+                        death.message, json_text(case_json(loaded.given)));
+      }
+      suspect_subject(death);
+      return Verdict{death};
+    });
   }
 
   void judge_cases(int64_t first, int64_t count, std::optional<Clock::time_point> deadline) {
+    // Each part takes one case of every round. Which one varies, or a part could get a single
+    // subject.
+    const Shard shard = options_.shard.value_or(Shard{});
+    const auto index_of = [&](int64_t round) {
+      return first + round * shard.count +
+             static_cast<int64_t>((mix64(round) % shard.count + shard.index) % shard.count);
+    };
     const Report blank{.fail_on = options_.fail_on};
     Report news = blank;
     std::set<std::string> seen;
-    JobPlan plan{count, jobs(), deadline};
-    plan.work = [&](int64_t task) {
-      const int64_t index = first + task;
-      return index < given_count_ ? judge_case(source_.given[index], news, seen)
-                                  : judge_case(case_at(index), news, seen);
+    JobPlan plan{ceil_divide(count, shard.count), jobs(), deadline};
+    plan.work = [&](int64_t round) {
+      const int64_t index = index_of(round);
+      bool unseen = false;
+      const auto judge = [&](const LoadedCase& loaded) {
+        add_case(loaded, news, [&](const Property& property) {
+          Verdict verdict = evaluate_guarded(property, loaded.given);
+          unseen = verdict.finding && seen.insert(verdict.finding->id()).second;
+          return verdict;
+        });
+      };
+      if (index < first + count)
+        index < given_count_ ? judge(source_.given[index]) : judge(case_at(index));
+      return unseen || news.stopped.has_value();
     };
     plan.take_news = [&] { return json_text(report_json(std::exchange(news, blank))); };
     plan.receive = [&](std::string_view line) {
       report_.merge(read_report(Field(parse_json(line))));
     };
-    plan.keep_going = [&] {
-      show_progress(first < given_count_ ? "checking" : "searching");
-      note_interrupt();
-      return !report_.stopped;
+    plan.keep_going = [&] { return keep_going(first < given_count_ ? "checking" : "searching"); };
+    plan.lose = [&](int64_t round, int wait_status) {
+      lose_case(case_at(index_of(round)), wait_status);
     };
-    if (const std::optional<LostTask> lost = run_jobs(plan)) {
-      const LoadedCase loaded = case_at(first + lost->task);
-      report_.stop(ExitStatus::cannot_run,
-                   fmt::format("{}: the process that ran it ended with {}; to repeat that: {}",
-                               loaded.origin.place(), lost->cause,
-                               reproduce_command(case_json(loaded.given), loaded.origin)));
-    }
+    run_jobs(plan);
   }
 
-  std::string reproduce_command(const Json& written, const Origin& origin) const {
-    // Linux allows one argument 128 KiB.
-    constexpr size_t longest_argument = 100000;
-    const std::string text = json_text(written);
-    if (text.size() > longest_argument && !origin.file.empty()) {
-      return fmt::format("{} {}", options_.reproduce_with, shell_word(origin.file));
-    }
-    return fmt::format("{} --case {}", options_.reproduce_with, shell_word(text));
-  }
-
-  void attach_case(Entry& entry, const Case& shown) const {
-    entry.shrunk_case = case_json(shown);
-    entry.reproduce = reproduce_command(entry.shrunk_case, entry.origins[0]);
-    if (is_note(entry.finding.kind) && report_.fails(entry)) {
-      entry.reproduce += fmt::format(" --fail-on {}", name(entry.finding.kind));
-    }
-  }
-
-  /// The case that an entry starts from. Recorded outputs stay only where they are the finding.
-  Case first_case(const Entry& entry) const {
-    Case given = case_at(entry.origins[0].index).given;
-    given.expect.clear();
-    return entry.finding.kind == Kind::backend_mismatch && !given.outputs.empty()
-               ? given
-               : stripped(std::move(given));
-  }
-
-  Entry shrunk(Entry entry) const {
-    Case smallest = first_case(entry);
-    // Nothing here can say what the hardware would have given for a smaller case.
-    if (smallest.outputs.empty()) {
-      const Property& property = registry_.property(smallest.property);
-      SameFinding same(
-          property, smallest, entry.finding,
-          options_.shrink_with ? options_.shrink_with(entry.finding) : options_.evaluator);
-      smallest =
-          rc::shrinkable::findLocalMin(shrinkable_case(property, smallest), std::ref(same)).first;
-      if (entry.origins[0].file.empty()) {
-        entry.finding = same.finding();
-      } else if (same.finding().message != entry.finding.message) {
-        entry.shrunk = same.finding();
-      }
-    }
-    attach_case(entry, smallest);
-    return entry;
+  Case first_case_of(const Entry& entry) const {
+    return first_case(entry, case_at(entry.origins[0].index).given);
   }
 
   void shrink_entries() {
@@ -159,11 +164,13 @@ class Campaign {
     const int interrupts_before = interrupt_count();
     const Clock::time_point start = Clock::now();
     Json news = Json::array();
-    JobPlan plan{
-        report_.stopped == ExitStatus::cannot_run && options_.jobs == 0 ? 0 : std::ssize(entries),
-        jobs()};
+    const bool backend_lost = report_.stopped == ExitStatus::cannot_run && options_.jobs == 0;
+    JobPlan plan{backend_lost || !options_.shrinks ? 0 : std::ssize(entries), jobs()};
     plan.work = [&](int64_t task) {
-      news.push_back({task, entry_json(shrunk(*entries[task]))});
+      Entry entry = *entries[task];
+      const Case first = first_case_of(entry);
+      shrink_entry(entry, registry_.property(first.property), first, options_);
+      news.push_back({task, entry_json(entry)});
       return true;
     };
     plan.take_news = [&] { return json_text(std::exchange(news, Json::array())); };
@@ -172,18 +179,18 @@ class Campaign {
         *entries[item[0].get<size_t>()] = read_entry(Field(item[1]));
     };
     plan.keep_going = [&] {
-      show_progress("shrinking");
-      note_interrupt();
+      keep_going("shrinking");
       return interrupt_count() == interrupts_before &&
              (interrupts_before == 0 || Clock::now() - start < time_after_interrupt);
     };
-    if (const std::optional<LostTask> lost = run_jobs(plan)) {
+    plan.lose = [&](int64_t task, int wait_status) {
       report_.stop(ExitStatus::cannot_run,
                    fmt::format("the process that was shrinking {} ended with {}",
-                               entries[lost->task]->finding.id(), lost->cause));
-    }
+                               entries[task]->finding.id(), wait_status_text(wait_status)));
+    };
+    run_jobs(plan);
     for (Entry* entry : entries) {
-      if (entry->shrunk_case.is_null()) attach_case(*entry, first_case(*entry));
+      if (entry->shrunk_case.is_null()) attach_case(*entry, first_case_of(*entry), options_);
     }
   }
 
@@ -192,6 +199,8 @@ class Campaign {
   const CampaignOptions& options_;
   int64_t given_count_;
   Report report_;
+  /// The subjects that have ended a process, and the time that their cases now get.
+  std::map<std::pair<std::string, std::string>, Seconds> suspects_;
 };
 
 }  // namespace

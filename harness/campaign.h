@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/jobs.h"
+#include "harness/containment.h"
 #include "properties/evaluate.h"
 #include "properties/search/shrink.h"
 #include "reports/case_files.h"
@@ -14,7 +14,14 @@ struct CaseSource {
   int64_t drawn_count = 0;
   /// A pure function of the number.
   std::function<Case(int64_t number)> draw;
+  /// Optional: says more of where a drawn case comes from, and how much memory one may need.
+  std::function<void(int64_t number, Origin& origin)> place;
+  double largest_drawn_bytes = 0;
 };
+
+/// Once a subject has outlasted the timeout, and while shrinking, its cases get this fraction of
+/// it.
+inline constexpr int hurry_factor = 100;
 
 struct CampaignOptions {
   /// With 0, everything runs in this process.
@@ -25,6 +32,11 @@ struct CampaignOptions {
   Evaluator evaluator = evaluate;
   /// What judges the candidates while a finding is shrunk, if not `evaluator`.
   std::function<Evaluator(const Finding&)> shrink_with;
+  bool shrinks = true;
+  /// Run only this part of the cases.
+  std::optional<Shard> shard;
+  /// For a user's subject; see CaseTimer.
+  Seconds case_timeout = default_case_timeout;
   /// How the command in `reproduce` starts.
   std::string reproduce_with = "rankcheck check";
   /// Called about ten times a second with what is known so far, and what is being done.

@@ -28,18 +28,16 @@ struct JobPlan {
   std::function<void(std::string_view news)> receive;
   /// Here, about ten times a second: false stops the run, and gives running tasks a moment to end.
   std::function<bool()> keep_going;
+  /// Here: a job ended in the middle of this task. If the run goes on, a new job takes its place
+  /// and repeats the tasks that it had done and not yet told of.
+  std::function<void(int64_t task, int wait_status)> lose;
 };
 
-/// A job that ended in the middle of a task.
-struct LostTask {
-  int64_t task;
-  /// `signal 11 (Segmentation fault)`
-  std::string cause;
-};
+/// Returns once no job is left. Throws CannotRun if processes cannot be started.
+void run_jobs(const JobPlan& plan);
 
-/// Returns once no job is left. The first job to be lost stops the others. Throws CannotRun if
-/// processes cannot be started.
-std::optional<LostTask> run_jobs(const JobPlan& plan);
+/// `signal 11 (Segmentation fault)` or `exit status 1`
+std::string wait_status_text(int wait_status);
 
 /// The cores that this process may use.
 int available_cores();

@@ -134,6 +134,17 @@ Report BackendArguments::replay(const Session& session, const CaseSource& source
   return run_replay(session.registry, source, std::move(options), settings);
 }
 
+Judging::Replay BackendArguments::replay_again(const Session& session,
+                                               ReplaySettings settings) const {
+  if (settings.launch) return {};
+  settings.record.clear();
+  settings.saved_profile.clear();
+  return [this, &session, settings](const CaseSource& source, CampaignOptions options) {
+    options.reproduce_with = reproduce_with(session);
+    return run_replay(session.registry, source, std::move(options), settings);
+  };
+}
+
 std::string BackendArguments::reproduce_with(const Session& session) const {
   std::string command = shell_word(session.program) + " replay";
   for (const auto& [option, value] : {std::pair{"backend", backend_.value_or("")},

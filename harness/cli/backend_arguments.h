@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/cli/commands.h"
+#include "harness/cli/judging.h"
 #include "harness/replay_run.h"
 
 namespace rankcheck {
@@ -21,6 +21,10 @@ class BackendArguments {
   /// Runs the campaign with the settings that `begin` gave.
   Report replay(const Session& session, const CaseSource& source, CampaignOptions options,
                 const ReplaySettings& settings) const;
+
+  /// The same for a baseline's cases, recording nothing. Empty under a launcher, whose ranks serve
+  /// one campaign only.
+  Judging::Replay replay_again(const Session& session, ReplaySettings settings) const;
 
  private:
   Prediction prediction(Profile::Base backend) const;

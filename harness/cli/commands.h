@@ -18,6 +18,8 @@ struct Session {
 void add_check_command(CLI::App& app, Session& session);
 void add_fuzz_command(CLI::App& app, Session& session);
 void add_replay_command(CLI::App& app, Session& session);
+void add_sweep_command(CLI::App& app, Session& session);
+void add_report_command(CLI::App& app, Session& session);
 void add_layout_command(CLI::App& app, Session& session);
 void add_list_command(CLI::App& app, Session& session);
 

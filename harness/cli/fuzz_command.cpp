@@ -42,7 +42,7 @@ DrawOptions draw_options(const FuzzArguments& arguments,
   return options;
 }
 
-void run_fuzz(const FuzzArguments& arguments, Session& session) {
+void run_fuzz(FuzzArguments& arguments, Session& session) {
   const std::optional<ReplaySettings> replay = arguments.backend.begin(session);
   const std::vector<Target> targets =
       select_targets(session.registry, arguments.properties, arguments.subjects);
@@ -72,7 +72,8 @@ void run_fuzz(const FuzzArguments& arguments, Session& session) {
   } catch (const CannotRun& error) {
     report.stop(ExitStatus::cannot_run, error.what());
   }
-  arguments.judging.finish(session, report);
+  arguments.judging.finish(session, report,
+                           replay ? arguments.backend.replay_again(session, *replay) : nullptr);
   if (!written.empty()) {
     fmt::print("saved {} in {}\n", count_text(std::ssize(written), "new case"),
                printable(arguments.corpus));

@@ -5,20 +5,14 @@
 #include "harness/builtin_corpus.h"
 #include "harness/cli/values.h"
 #include "properties/validate.h"
+#include "reports/case_json.h"
 #include "reports/files.h"
-#include "reports/report_json.h"
-#include "reports/terminal.h"
 #include "reports/text.h"
 
 namespace rankcheck {
 namespace {
 
 constexpr std::string_view clear_line = "\r\x1b[K";
-
-bool is_terminal(int descriptor) {
-  const char* type = std::getenv("TERM");
-  return isatty(descriptor) != 0 && (type == nullptr || std::string_view(type) != "dumb");
-}
 
 /// One line that rewrites itself, from the moment that a run is long enough to wonder about.
 class ProgressLine {
@@ -27,9 +21,7 @@ class ProgressLine {
     const Clock::time_point now = Clock::now();
     if (now < next_) return;
     next_ = now + std::chrono::milliseconds(100);
-    const auto failing =
-        std::count_if(report.entries.begin(), report.entries.end(),
-                      [&](const auto& entry) { return report.fails(entry.second); });
+    const auto failing = std::ssize(report.failing());
     fmt::print(stderr, "{}{}: {} in {:.0f} s, {}", clear_line, activity,
                count_text(report.summary.cases, "case"), Seconds(now - start_).count(),
                count_text(failing, "new finding"));
@@ -77,51 +69,109 @@ CaseLoader CaseArguments::load(const Registry& registry) const {
   return loader;
 }
 
-void Judging::add_to(CLI::App& command) {
-  command.add_option("--report", report_path_, "Write the JSON report here")->type_name("FILE");
-  command.add_option("-j,--jobs", jobs_, "Processes to run; by default one per core")
-      ->type_name("N");
-  command.add_option("--fail-on", fail_on_, "Fail on these notes too")
-      ->type_name("KIND")
+void Judging::add_to(CLI::App& command, Split split) {
+  command_ = &command;
+  split_ = split;
+  const auto add = [&](const char* option, auto& value, const char* type, const char* help) {
+    return command.add_option(option, value, help)->type_name(type)->group("Judging and reports");
+  };
+  const auto flag = [&](const char* option, auto& value, const char* help) {
+    command.add_flag(option, value, help)->group("Judging and reports");
+  };
+  add("--report", destinations_.json, "FILE", "Write the JSON report here");
+  add("--junit", destinations_.junit, "FILE", "Write JUnit XML here");
+  add("--html", destinations_.html, "FILE", "Write an HTML report here");
+  add("--markdown", destinations_.markdown, "FILE", "Write a summary in Markdown here");
+  add("--baseline", destinations_.baseline, "FILE",
+      "Pass the findings listed here, and fail if one is gone");
+  flag("--update-baseline", destinations_.update_baseline,
+       "Make the baseline list what this run finds");
+  add("--fail-on", fail_on_, "KIND", "Fail on these notes too")
       ->delimiter(',')
       ->allow_extra_args(false);
-  command.add_flag("-v,--verbose", verbose_, "Show notes and expected findings in full");
+  flag("--github,!--no-github", github_votes_,
+       "Annotate and write the step summary; on under GitHub Actions");
+  add("-j,--jobs", jobs_, "N", "Processes to run; by default one per core");
+  if (split == Split::allowed)
+    add("--shard", shard_, "I/N", "Run only this part; under mpirun, srun or torchrun, the rank's");
+  add("--case-timeout", case_timeout_, "TIME",
+      "When a subject of one's own counts as endless; by default 5s");
+  flag("-v,--verbose", destinations_.verbose, "Show notes and expected findings in full");
 }
 
 CampaignOptions Judging::campaign_options(const Session& session,
-                                          std::span<const LoadedCase> given) const {
+                                          std::span<const LoadedCase> given) {
   constexpr int most_jobs = 1024;
-  CampaignOptions options;
-  options.jobs = jobs_.empty() ? available_cores()
-                               : static_cast<int>(parse_count("--jobs", jobs_, 1, most_jobs));
-  for (const std::string& kind : fail_on_)
-    options.fail_on.insert(under_key("--fail-on", [&] { return parse_kind(kind); }));
-  options.reproduce_with = shell_word(session.program) + " check";
-  if (is_terminal(STDERR_FILENO)) options.progress = ProgressLine();
-  require_output_file("--report", report_path_, given);
-  return options;
+  options_.jobs = jobs_.empty() ? available_cores()
+                                : static_cast<int>(parse_count("--jobs", jobs_, 1, most_jobs));
+  for (const std::string& kind : fail_on_) {
+    options_.fail_on.insert(under_key("--fail-on", [&] { return parse_kind(kind); }));
+  }
+  if (!case_timeout_.empty())
+    options_.case_timeout = parse_duration("--case-timeout", case_timeout_);
+  options_.reproduce_with = shell_word(session.program) + " check";
+  if (is_terminal(STDERR_FILENO)) options_.progress = ProgressLine();
+
+  // On a real backend, a launcher's ranks are the ranks of each case instead.
+  const CLI::Option* backend = command_->get_option_no_throw("--backend");
+  if (split_ == Split::allowed && shard_.empty() && (backend == nullptr || backend->empty()))
+    launched_ = LaunchedPart::find();
+  if (launched_) {
+    options_.shard = launched_->shard();
+    launched_->rename(destinations_);
+  }
+  if (!shard_.empty()) options_.shard = parse_shard(shard_);
+  if (options_.shard && destinations_.update_baseline) {
+    throw BadInput(
+        "--update-baseline: one part cannot tell what is gone; give it to `report` with all parts");
+  }
+  if (github_votes_ != 0) destinations_.github = github_votes_ > 0;
+  publisher_.emplace(destinations_);
+  for (const std::string& path : publisher_->outputs()) require_output_file("report", path, given);
+  return options_;
 }
 
-void Judging::finish(Session& session, const Report& report) const {
-  session.status = report.exit_status();
-  std::string trouble = report.stop_reason;
-  if (!report.stopped && session.status == ExitStatus::bad_input) trouble = "no case was run";
-  if (!report.stopped && session.status == ExitStatus::cannot_run)
-    trouble = "every case was skipped, so nothing was checked";
-  // The files come first, in case standard output is a pipe that closes; but a file that cannot be
-  // written must not cost the findings.
-  std::exception_ptr unwritten;
-  try {
-    if (!report_path_.empty()) write_file(report_path_, json_text(report_json(report), 2) + "\n");
-  } catch (const CannotRun&) {
-    unwritten = std::current_exception();
-  }
+Report Judging::rerun(const Session& session, std::vector<Baseline::Known>& entries,
+                      const std::string& file, const Replay& replay) const {
+  std::vector<LoadedCase> simulated;
+  std::vector<LoadedCase> replayed;
+  const auto& properties = session.registry.properties();
+  std::erase_if(entries, [&](const Baseline::Known& known) {
+    const auto has_subject = [&](const auto& property) {
+      return std::ranges::any_of(property->subjects(), [&](const Subject& subject) {
+        return known.id.starts_with(fmt::format("{}/{}/", property->name(), subject.name));
+      });
+    };
+    if (std::ranges::none_of(properties, has_subject)) return true;
+    Case given = under_key(fmt::format("{}: the case of {}", file, known.id), [&] {
+      Case read = read_case(Field(known.shrunk_case), session.registry);
+      require_memory(session.registry.property(read.property), read);
+      return read;
+    });
+    given.expect.clear();
+    const bool needs_backend =
+        known.id.find("/backend-mismatch/") != std::string::npos && given.outputs.empty();
+    if (needs_backend && !replay) return true;
+    std::vector<LoadedCase>& list = needs_backend ? replayed : simulated;
+    list.push_back({std::move(given), {std::ssize(list), file}});
+    return false;
+  });
+  CampaignOptions options = options_;
+  options.shard.reset();
+  options.shrinks = false;
+  Report report = run_campaign(session.registry, {simulated}, options);
+  if (!replayed.empty()) report.append(replay({replayed}, options));
+  return report;
+}
+
+void Judging::finish(Session& session, Report& report, const Replay& replay) {
   if (is_terminal(STDERR_FILENO)) fmt::print(stderr, "{}", clear_line);
-  const bool colour = is_terminal(STDOUT_FILENO) && std::getenv("NO_COLOR") == nullptr;
-  fmt::print("{}", terminal_text(report, {colour, verbose_}));
-  if (std::fflush(stdout) != 0) throw CannotRun("standard output cannot be written");
-  if (!trouble.empty()) fmt::print(stderr, "error: {}\n", printable(trouble));
-  if (unwritten) std::rethrow_exception(unwritten);
+  options_.progress = {};
+  session.status = publisher_->publish(
+      report, [&](std::vector<Baseline::Known>& entries, const std::string& file) {
+        return rerun(session, entries, file, replay);
+      });
+  if (launched_ && session.status != ExitStatus::passed) launched_->wait_for_the_others();
 }
 
 }  // namespace rankcheck

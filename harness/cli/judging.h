@@ -4,6 +4,7 @@
 
 #include "harness/campaign.h"
 #include "harness/cli/commands.h"
+#include "harness/cli/split.h"
 
 namespace rankcheck {
 
@@ -26,19 +27,35 @@ class CaseArguments {
 /// The options for how a run is carried out and reported.
 class Judging {
  public:
-  void add_to(CLI::App& command);
+  /// Whether the command's cases can be divided among machines.
+  enum class Split { allowed, never };
+  /// Runs a campaign on a real backend.
+  using Replay = std::function<Report(const CaseSource&, const CampaignOptions&)>;
 
-  /// Also checks that the reports can be written, and would replace none of the cases.
-  CampaignOptions campaign_options(const Session& session, std::span<const LoadedCase> given) const;
+  void add_to(CLI::App& command, Split split = Split::allowed);
 
-  /// Writes the report files, prints the report, and sets the exit status.
-  void finish(Session& session, const Report& report) const;
+  /// Also reads the baseline, and checks that the reports can be written and would replace no case.
+  CampaignOptions campaign_options(const Session& session, std::span<const LoadedCase> given);
+
+  /// Holds the report to the baseline, writes and prints it, and sets the exit status. Without
+  /// `replay`, a baseline's mismatches with a backend are not looked for.
+  void finish(Session& session, Report& report, const Replay& replay = {});
 
  private:
-  std::string report_path_;
+  Report rerun(const Session& session, std::vector<Baseline::Known>& entries,
+               const std::string& file, const Replay& replay) const;
+
+  CLI::App* command_ = nullptr;
+  Split split_ = Split::allowed;
+  Destinations destinations_;
   std::string jobs_;
+  std::string shard_;
+  int github_votes_ = 0;
+  std::string case_timeout_;
   std::vector<std::string> fail_on_;
-  bool verbose_ = false;
+  CampaignOptions options_;
+  std::optional<LaunchedPart> launched_;
+  std::optional<Publisher> publisher_;
 };
 
 }  // namespace rankcheck

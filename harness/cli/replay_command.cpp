@@ -25,7 +25,7 @@ void add_replay_command(CLI::App& app, Session& session) {
     const InterruptScope interruptible;
     Report report = arguments->backend.replay(session, {loader.cases()}, options, settings);
     report.command = "replay";
-    arguments->judging.finish(session, report);
+    arguments->judging.finish(session, report, arguments->backend.replay_again(session, settings));
   });
 }
 

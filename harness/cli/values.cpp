@@ -36,14 +36,19 @@ std::pair<int64_t, int64_t> parse_interval(std::string_view option, std::string_
                    : parse_count(option, text.substr(dots + 2), low, most)};
 }
 
-Shape parse_sizes(std::string_view option, std::string_view text) {
+Shape parse_sizes(std::string_view option, std::string_view text,
+                  const std::map<char, int64_t>& letters) {
   constexpr std::string_view separators = ",x []()";
   Shape sizes;
   for (size_t start = 0;
        (start = text.find_first_not_of(separators, start)) != std::string_view::npos;) {
     const size_t end = text.find_first_of(separators, start);
-    sizes.push_back(
-        static_cast<int64_t>(parse_count(option, text.substr(start, end - start), 0, INT64_MAX)));
+    const std::string_view word = text.substr(start, end - start);
+    const auto letter =
+        letters.find(static_cast<char>(std::toupper(static_cast<unsigned char>(word[0]))));
+    sizes.push_back(word.size() == 1 && letter != letters.end()
+                        ? letter->second
+                        : static_cast<int64_t>(parse_count(option, word, 0, INT64_MAX)));
     start = end;
   }
   return sizes;
