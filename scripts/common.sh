@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 build_packages=(g++ cmake ninja-build libboost-context-dev libcli11-dev libfmt-dev libgloo-dev
   librapidcheck-dev nlohmann-json3-dev)
-test_packages=(libbenchmark-dev libgmock-dev libgtest-dev libmpfr-dev openmpi-bin
+test_packages=(dpkg-dev file libbenchmark-dev libgmock-dev libgtest-dev libmpfr-dev openmpi-bin
   python3-jsonschema python3-pytest)
 
 say() { printf 'rankcheck: %s\n' "$*" >&2; }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, ShellCheck and clang-tidy on all sources, tests included.
+# Runs clang-format, ShellCheck, actionlint and clang-tidy on all sources, tests included.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
@@ -8,6 +8,18 @@ cd "$root"
 sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
 sources '*.h' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
 sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR --exclude=SC1091
+
+# Debian has no actionlint; conda-forge does.
+PATH=$PATH:$root/build/actionlint/bin
+if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then
+  say "installing actionlint"
+  micromamba create -q -y -p "$root/build/actionlint" -c conda-forge actionlint >&2
+fi
+if command -v actionlint >/dev/null; then
+  actionlint docs/example/workflow.yml
+else
+  say "skipped the example workflow: neither actionlint nor micromamba is installed"
+fi
 
 # Each entry is a batch of sources, so that the headers that they share are analysed once.
 configure build -DRANKCHECK_TESTS=ON

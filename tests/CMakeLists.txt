@@ -12,6 +12,16 @@ function(rankcheck_tests name)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 endfunction()
 
+# Makes a test of a pytest file in the current folder. It runs on the distribution's Python, whose
+# pytest and jsonschema scripts/test.sh installs.
+find_program(RANKCHECK_PYTEST NAMES pytest-3 pytest REQUIRED)
+function(rankcheck_pytest name script)
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${RANKCHECK_PYTEST} -q -rs -p no:cacheprovider -c /dev/null --rootdir . ${script})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 100 ENVIRONMENT
+    "RANKCHECK_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};RANKCHECK_SANITIZE=${RANKCHECK_SANITIZE};GITHUB_ACTIONS=")
+endfunction()
+
 # Every folder here with a CMakeLists.txt is a suite.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})

@@ -27,5 +27,11 @@ int main(int argc, char** argv) {
       "throws", [] { throw std::runtime_error("it's <b>empty</b> \x1b[2J\n::error::&\xff"); }));
   property.add_subject(on_empty_shard("is-killed", [] { std::raise(SIGKILL); }));
   property.add_subject(on_empty_shard("exits", [] { std::_Exit(0); }));
+  property.add_subject(on_empty_shard("segfaults", [] { std::raise(SIGSEGV); }));
+  property.add_subject(on_empty_shard("aborts", [] { std::abort(); }));
+  property.add_subject(on_empty_shard("spins", [] {
+    for (volatile bool forever = true; forever;) {
+    }
+  }));
   return rankcheck::main(argc, argv, registry);
 }

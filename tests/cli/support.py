@@ -22,6 +22,8 @@ UNEVEN = {
     "inputs": [{"dtype": "bfloat16", "shape": [16, 48], "placements": ["Shard(0)"], "seed": 1}],
 }
 PASSING = {**UNEVEN, "subject": "reference"}
+# Something that is special in each output format.
+NASTY = "]]><img src=x onerror=alert(1)>&amp;\"' `` 100%0A ##[error] \x07\uffff\r\n::error::"
 
 
 def validator(name):

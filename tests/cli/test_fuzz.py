@@ -108,10 +108,3 @@ def test_a_program_with_its_own_subjects_searches_them_and_keeps_their_text_as_t
     assert finding["reproduce"].startswith(OWN_PROGRAM)
     assert "\x1b" not in result.stdout
     assert "\n::error::" not in result.stdout
-
-
-@pytest.mark.parametrize(("subject", "cause"), [("is-killed", "signal 9"), ("exits", "status 0")])
-def test_a_job_that_dies_is_never_a_pass(tmp_path, subject, cause):
-    result, report = run_reporting(tmp_path, "fuzz", "--subject", subject, program=OWN_PROGRAM)
-    assert result.returncode == 3
-    assert cause in report["stopped"]

@@ -1,0 +1,53 @@
+"""A user's subject that crashes the process or never returns."""
+
+import signal
+
+import pytest
+from support import OWN_PROGRAM, SANITIZED, check, run, run_reporting
+
+ONE_ELEMENT = {"dtype": "float32", "shape": [1], "placements": ["Shard(0)"], "values": [0]}
+
+
+def search(folder, subject, *options):
+    arguments = ["fuzz", "--subject", subject, "--world", "1..4", "--runs", 40, *options]
+    return run_reporting(folder, *arguments, program=OWN_PROGRAM)
+
+
+@pytest.mark.parametrize(
+    ("subject", "id"),
+    [
+        ("segfaults", "crash/subject/" + ("process-exit" if SANITIZED else "SIGSEGV")),
+        ("aborts", "crash/subject/SIGABRT"),
+        ("exits", "crash/subject/process-exit"),
+        ("spins", "deadlock/subject/endless-loop"),
+    ],
+)
+def test_it_becomes_a_shrunk_finding_and_every_other_case_still_counts(tmp_path, subject, id):
+    timeout = ["--case-timeout", "20s" if SANITIZED else "1s"]
+    if SANITIZED and subject == "spins":
+        pytest.skip("a timeout that suits sanitizers takes minutes to run into")
+    result, report = search(tmp_path, subject, *timeout)
+    (finding,) = report["findings"]
+    assert result.returncode == 1
+    assert finding["id"] == f"redistribute/{subject}/{id}"
+    assert (finding["case"]["mesh"], finding["case"]["inputs"]) == ([2], [ONE_ELEMENT])
+    assert report["summary"]["cases"] == 40
+    assert 0 < report["summary"]["failed"] == finding["count"] < 40
+    assert finding["id"] in run(*check(finding["case"]), *timeout, program=OWN_PROGRAM).stdout
+
+
+def test_the_report_does_not_depend_on_the_jobs(tmp_path):
+    reports = [search(tmp_path, "aborts,throws", "--jobs", jobs)[1] for jobs in (1, 3)]
+    assert {**reports[0], "seconds": 0} == {**reports[1], "seconds": 0}
+
+
+def test_it_is_kept_from_a_real_backend(tmp_path):
+    result, report = search(tmp_path, "aborts", "--backend", "gloo")
+    assert (result.returncode, report["findings"][0]["site"]) == (1, "SIGABRT")
+    assert report["summary"]["passed"] > 0
+
+
+def test_a_kill_from_outside_is_no_finding_and_no_pass(tmp_path):
+    result, report = search(tmp_path, "is-killed")
+    assert (result.returncode, report["findings"]) == (3, [])
+    assert f"signal {signal.SIGKILL:d}" in report["stopped"]
