@@ -1,6 +1,7 @@
 #include "python/bindings/module.h"
 #include "reports/files.h"
 #include "reports/finding_json.h"
+#include "reports/publisher.h"
 #include "reports/report_json.h"
 #include "reports/terminal.h"
 
@@ -25,14 +26,16 @@ void describe_entry(Entry& entry, const Field& field) {
 }
 
 bool add_case(Report& report, nb::handle findings, const Profile& profile, std::string file,
-              std::string name, bool uneven, bool empty_shard, bool nonfinite) {
+              std::string name, bool uneven, bool empty_shard, bool nonfinite, std::string property,
+              std::string subject) {
   const Json json = from_python(findings);
   const Field list(json);
   Verdict verdict;
   for (size_t i = 0; i < list.size(); ++i) verdict.add(read_finding(list.at(i)));
   const Origin origin{report.summary.cases, std::move(file), 0, std::move(name)};
-  const bool failed = report.add({.profile = profile}, {uneven, empty_shard, nonfinite},
-                                 std::move(verdict), origin);
+  const bool failed = report.add(
+      {.property = std::move(property), .subject = std::move(subject), .profile = profile},
+      {uneven, empty_shard, nonfinite}, std::move(verdict), origin);
   for (size_t i = 0; i < list.size(); ++i) {
     const auto entry = report.entries.find({read_finding(list.at(i)).id(), Status::fresh});
     if (entry != report.entries.end() && entry->second.origins[0].index == origin.index) {
@@ -56,7 +59,8 @@ void bind_report(nb::module_& module) {
           "report"_a)
       .def_rw("seconds", &Report::seconds)
       .def("add_case", &add_case, "findings"_a, "profile"_a, nb::kw_only(), "file"_a = "",
-           "name"_a = "", "uneven"_a = false, "empty_shard"_a = false, "nonfinite"_a = false)
+           "name"_a = "", "uneven"_a = false, "empty_shard"_a = false, "nonfinite"_a = false,
+           "property"_a = "", "subject"_a = "")
       .def("append", &Report::append, "part"_a)
       .def(
           "stop",
@@ -74,6 +78,22 @@ void bind_report(nb::module_& module) {
             return terminal_text(report, {colour, verbose});
           },
           "colour"_a = false, "verbose"_a = false);
+  nb::class_<Publisher>(module, "Publisher")
+      .def(nb::new_([](std::string report, std::string junit, std::string html,
+                       std::string markdown, std::string baseline, bool update_baseline,
+                       std::optional<bool> github, bool verbose) {
+             return Publisher({std::move(report), std::move(junit), std::move(html),
+                               std::move(markdown), std::move(baseline), update_baseline, github,
+                               verbose});
+           }),
+           nb::kw_only(), "report"_a, "junit"_a, "html"_a, "markdown"_a, "baseline"_a,
+           "update_baseline"_a, "github"_a.none(), "verbose"_a)
+      .def(
+          "publish",
+          [](Publisher& publisher, Report& report) {
+            return static_cast<int>(publisher.publish(report));
+          },
+          "report"_a);
   module.def(
       "write_file", [](const std::string& path, std::string_view text) { write_file(path, text); },
       "path"_a, "text"_a);

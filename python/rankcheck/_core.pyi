@@ -129,10 +129,13 @@ class Report:
         uneven: bool = False,
         empty_shard: bool = False,
         nonfinite: bool = False,
+        property: str = "",
+        subject: str = "",
     ) -> bool:
         """Counts a case with its finding and notes, and returns whether it failed.
 
         The first case that gives an id supplies its `case`, `reproduce`, `script` and `also`.
+        `property` and `subject` say what was exercised, so that a baseline can tell what is gone.
         """
 
     def append(self, part: Report) -> None: ...
@@ -223,6 +226,24 @@ class Search:
         self, file: str, reproduce: str, script: Callable[[int, Trial, dict[str, Any]], str]
     ) -> Report:
         """`script` is told which of the calls above, counted from 0, gave the finding."""
+
+class Publisher:
+    """The end of a command: the baseline, the report files and the terminal. "" means no file."""
+
+    def __init__(
+        self,
+        *,
+        report: str,
+        junit: str,
+        html: str,
+        markdown: str,
+        baseline: str,
+        update_baseline: bool,
+        github: bool | None,
+        verbose: bool,
+    ) -> None: ...
+    def publish(self, report: Report) -> int:
+        """Returns the exit status."""
 
 def write_file(path: str, text: str) -> None:
     """Replaces the file all at once, and makes the folders above it."""

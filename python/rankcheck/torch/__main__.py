@@ -1,7 +1,6 @@
 """`python -m rankcheck.torch COMMAND`, with the exit statuses of the `rankcheck` command."""
 
 import argparse
-import os
 import sys
 
 from rankcheck import _core
@@ -12,11 +11,28 @@ BAD_INPUT = 2
 CANNOT_RUN = 3
 INTERRUPTED = 130
 
+_FILE_OPTIONS = {
+    "report": "write the JSON report here",
+    "junit": "write JUnit XML here",
+    "html": "write an HTML report here",
+    "markdown": "write a summary in Markdown here",
+    "baseline": "pass the findings listed here, and fail if one is gone",
+}
+
 
 def _parser() -> argparse.ArgumentParser:
     judging = argparse.ArgumentParser(add_help=False)
     judging.add_argument("--seed", type=int, default=0, metavar="N", help="by default 0")
-    judging.add_argument("--report", metavar="FILE", help="write the JSON report here")
+    for option, meaning in _FILE_OPTIONS.items():
+        judging.add_argument(f"--{option}", default="", metavar="FILE", help=meaning)
+    judging.add_argument(
+        "--update-baseline", action="store_true", help="make the baseline list what this run finds"
+    )
+    judging.add_argument(
+        "--github",
+        action=argparse.BooleanOptionalAction,
+        help="annotate and write the step summary; on under GitHub Actions",
+    )
     judging.add_argument(
         "--fail-on", action="append", default=[], metavar="KIND", help="fail on these notes too"
     )
@@ -35,24 +51,20 @@ def _parser() -> argparse.ArgumentParser:
 def _judge(options: argparse.Namespace) -> int:
     fail_on = [kind for kinds in options.fail_on for kind in kinds.split(",")]
     report = _core.Report(f"torch-{options.command}", require_seed(options.seed), fail_on)
-    if options.report:
-        _core.require_writable(options.report)
+    publisher = _core.Publisher(
+        **{option: getattr(options, option) for option in _FILE_OPTIONS},
+        update_baseline=options.update_baseline,
+        github=options.github,
+        verbose=options.verbose,
+    )
     try:
         options.action(options, report)
     except KeyboardInterrupt:
         report.stop(INTERRUPTED, "interrupted")
     except (_core.CannotRun, _core.OutOfMemory) as error:
         report.stop(CANNOT_RUN, str(error))
-    try:
-        if options.report:
-            _core.write_file(options.report, report.json())
-    finally:
-        colour = sys.stdout.isatty() and "NO_COLOR" not in os.environ
-        print(report.text(colour, options.verbose), end="", flush=True)
-    trouble = report.to_dict().get("stopped")
-    if trouble or report.exit_status == CANNOT_RUN:
-        print(f"error: {trouble or 'every case was skipped'}", file=sys.stderr)
-    return report.exit_status
+    sys.stdout.flush()
+    return publisher.publish(report)
 
 
 def main(arguments: list[str] | None = None) -> int:

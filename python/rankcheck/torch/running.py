@@ -63,7 +63,10 @@ def launch(fn: Callable[[int, int], T], how: Launch, report: _core.Report) -> Ou
         }
     findings = [outcome.finding] if outcome.finding else []
     name = f"world size {how.world_size}"
-    report.add_case(findings, _core.Profile(how.profile), file=how.file, name=name)
+    profile = _core.Profile(how.profile)
+    report.add_case(
+        findings, profile, file=how.file, name=name, property="torch-run", subject=how.subject
+    )
     report.seconds += time.monotonic() - started
     return outcome
 
