@@ -14,7 +14,7 @@ namespace {
 /// handlers leave it alone.
 struct Abandoned {};
 
-/// What a call gives a destructor that makes it while its rank is being unwound.
+/// What a call gives a rank that runs out, or a destructor of one that is being unwound.
 Results poisoned_results(const Call& call) {
   Results results;
   for (const Receive& receive : call.receives) {
@@ -29,8 +29,9 @@ Results poisoned_results(const Call& call) {
 class Simulation final : public Transport {
  public:
   Simulation(const Mesh& mesh, const Profile& profile, const std::function<void(Rank&)>& body,
-             TraceDetail detail)
+             TraceDetail detail, Stranded stranded)
       : mesh_(mesh),
+        stranded_(stranded),
         body_(body),
         matcher_(mesh.world_size(), profile, detail),
         fibers_(mesh.world_size()) {
@@ -62,7 +63,10 @@ class Simulation final : public Transport {
       if (!request.done()) fibers_[request.rank()].pause();
       if (request.done()) return std::move(request.results);
     }
-    if (std::uncaught_exceptions() == 0) throw Abandoned{};
+    constexpr int64_t most_poisoned = 1 << 16;
+    const bool runs_out =
+        stranded_ == Stranded::run_out && !fatal_ && request.call.receive_count <= most_poisoned;
+    if (!runs_out && std::uncaught_exceptions() == 0) throw Abandoned{};
     return poisoned_results(request.call);
   }
 
@@ -104,13 +108,14 @@ class Simulation final : public Transport {
       Rank rank(mesh_, index, *this, cpu_kernels());
       body_(rank);
     } catch (const OutOfMemory&) {
-      fatal_ = std::current_exception();
+      if (!abandoned_) fatal_ = std::current_exception();
     } catch (...) {
       if (!abandoned_) outcome_.thrown.push_back(describe_current_exception(index));
     }
   }
 
   const Mesh& mesh_;
+  Stranded stranded_;
   const std::function<void(Rank&)>& body_;
   Matcher matcher_;
   std::vector<Fiber> fibers_;
@@ -136,8 +141,8 @@ Thrown describe_current_exception(int rank) {
 }
 
 Outcome simulate(const Mesh& mesh, const Profile& profile, const std::function<void(Rank&)>& body,
-                 TraceDetail detail) {
-  return Simulation(mesh, profile, body, detail).run();
+                 TraceDetail detail, Stranded stranded) {
+  return Simulation(mesh, profile, body, detail, stranded).run();
 }
 
 }  // namespace rankcheck

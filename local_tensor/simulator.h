@@ -30,11 +30,19 @@ struct Outcome {
   bool finished() const { return thrown.empty() && !stall; }
 };
 
+/// What becomes of the ranks that are left blocked when a run stops.
+enum class Stranded {
+  unwind,
+  /// Their small calls return poison at once, and nothing more that they do counts. That is several
+  /// times faster than an exception, but only for code that ends safely whatever it receives.
+  run_out,
+};
+
 /// Runs `body` once for every rank of `mesh`, in this thread, and always in the same order: one
 /// rank runs until it blocks, then the next. Ranks left blocked are unwound by an exception that
 /// they must let pass, so a destructor that communicates must be `noexcept(false)`. Throws
 /// OutOfMemory if any rank ran out of it.
 Outcome simulate(const Mesh& mesh, const Profile& profile, const std::function<void(Rank&)>& body,
-                 TraceDetail detail = TraceDetail::summary);
+                 TraceDetail detail = TraceDetail::summary, Stranded stranded = Stranded::unwind);
 
 }  // namespace rankcheck

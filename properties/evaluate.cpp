@@ -58,7 +58,9 @@ Execution simulate_case(const Property& property, const Case& given, const Input
     const auto tensors = inputs.of_rank(rank.index());
     execution.outputs[rank.index()] = subject.run(rank, given, {tensors.data(), tensors.size()});
   };
-  execution.outcome = simulate(given.mesh, given.profile, std::cref(body), detail);
+  execution.outcome =
+      simulate(given.mesh, given.profile, std::cref(body), detail,
+               subject.role == Subject::Role::user ? Stranded::unwind : Stranded::run_out);
   return execution;
 }
 

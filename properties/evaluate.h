@@ -10,7 +10,7 @@ namespace rankcheck {
 /// What all ranks did, on any backend.
 struct Execution {
   Outcome outcome;
-  /// By rank; empty for a rank that did not return.
+  /// By rank. They mean nothing unless the run finished.
   std::vector<Output> outputs;
 };
 
