@@ -15,10 +15,13 @@ TEST(ReplayRun, AWorkerThatDiesLeavesAReportOfWhatFinished) {
   if (!has_gloo_backend()) GTEST_SKIP() << "not in this build";
   Registry registry;
   registry.property("collective")
-      .add_subject({"fatal", "", [coordinator = getpid()](Rank& rank, const Case&, auto inputs) {
+      .add_subject({"fatal", "",
+                    [coordinator = getpid()](Rank& rank, const Case&, auto inputs) {
                       if (getpid() != coordinator && rank.index() == 2) raise(SIGKILL);
                       return Output{rank.world().all_reduce(inputs[0])};
-                    }});
+                    },
+                    // A user's subject would be simulated in a child process too.
+                    Subject::Role::faulty});
   CaseLoader loader(registry);
   for (const int size : {2, 2, 3, 2}) {
     loader.add_text("case.json", fmt::format(R"({{"format": 1, "property": "collective",
