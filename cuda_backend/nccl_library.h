@@ -15,8 +15,10 @@ class NcclLibrary {
   /// Throws CannotRun for a file that cannot be loaded or is not NCCL 2.14 or later.
   explicit NcclLibrary(const std::string& path);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define RANKCHECK_NCCL_FUNCTION(Name) \
   decltype(&nccl##Name) Name = reinterpret_cast<decltype(&nccl##Name)>(find("nccl" #Name))
+  // NOLINTEND(bugprone-macro-parentheses)
   RANKCHECK_NCCL_FUNCTION(GetVersion);
   RANKCHECK_NCCL_FUNCTION(GetErrorString);
   RANKCHECK_NCCL_FUNCTION(GetLastError);

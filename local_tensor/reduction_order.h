@@ -27,6 +27,7 @@ struct ReductionSite {
   /// The same site without what cannot matter: the group's tag, and the root of a rootless call.
   ReductionSite key() const;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the default compares with a literal 0.
   friend auto operator<=>(const ReductionSite&, const ReductionSite&) = default;
 };
 

@@ -13,6 +13,7 @@ struct Merge {
   int into;
   int from;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the default compares with a literal 0.
   friend auto operator<=>(const Merge&, const Merge&) = default;
 };
 
