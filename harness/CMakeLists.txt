@@ -14,7 +14,7 @@ configure_file(builtin_corpus.cpp.in builtin_corpus.cpp @ONLY)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/builtin_corpus.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 
-rankcheck_library(harness)
+rankcheck_library(harness preflight)
 target_sources(rankcheck_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/builtin_corpus.cpp)
 target_link_libraries(rankcheck_harness PUBLIC rankcheck_reports rankcheck_rapidcheck rankcheck_replay)
 

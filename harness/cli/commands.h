@@ -20,6 +20,7 @@ void add_fuzz_command(CLI::App& app, Session& session);
 void add_replay_command(CLI::App& app, Session& session);
 void add_sweep_command(CLI::App& app, Session& session);
 void add_report_command(CLI::App& app, Session& session);
+void add_preflight_command(CLI::App& app, Session& session);
 void add_layout_command(CLI::App& app, Session& session);
 void add_list_command(CLI::App& app, Session& session);
 

@@ -22,8 +22,9 @@ ExitStatus run_command_line(int argc, const char* const* argv, const Registry& r
       "With no command, checks the built-in corpus.\nExit status: 0 passed, 1 a new finding or an "
       "unmet expect, 2 bad usage or input, 3 could not run, 130 interrupted.");
   Session session{registry, argv[0]};
-  for (const auto add : {add_check_command, add_fuzz_command, add_sweep_command, add_replay_command,
-                         add_report_command, add_layout_command, add_list_command}) {
+  for (const auto add :
+       {add_check_command, add_fuzz_command, add_sweep_command, add_replay_command,
+        add_report_command, add_preflight_command, add_layout_command, add_list_command}) {
     add(app, session);
   }
   const std::array default_arguments = {argv[0], "check"};

@@ -1,3 +1,3 @@
 find_package(benchmark REQUIRED)
-add_executable(rankcheck_bench cases_bench.cpp)
-target_link_libraries(rankcheck_bench PRIVATE rankcheck_properties benchmark::benchmark_main)
+add_executable(rankcheck_bench cases_bench.cpp preflight_bench.cpp)
+target_link_libraries(rankcheck_bench PRIVATE rankcheck_harness benchmark::benchmark_main)

@@ -1,0 +1,136 @@
+#include "harness/preflight/model.h"
+
+#include <algorithm>
+
+#include <cstring>
+#include <fstream>
+#include <map>
+
+#include "harness/preflight/listing.h"
+#include "properties/validate.h"
+#include "reports/files.h"
+
+namespace rankcheck::preflight {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// What a file that is not safetensors seems to be, from its first bytes.
+std::string_view guess_format(std::string_view start) {
+  if (start.starts_with("version "))
+    return "it is a Git LFS pointer; fetch the file with `git lfs pull`";
+  if (start.starts_with("PK\3\4") || start.starts_with("\x80\2") || start.starts_with("GGUF"))
+    return "it is a checkpoint in another format; list its shapes in a .json file";
+  return "it does not start with a length and a `{`; names and shapes go in a .json file";
+}
+
+/// The format is a little-endian 64-bit length, that many bytes of JSON, and then the data.
+std::string read_header(const fs::path& path) {
+  constexpr uint64_t longest_header = 100'000'000;  // The format's own limit.
+  constexpr size_t length_bytes = 8;
+  std::ifstream file(path, std::ios::binary);
+  std::array<char, length_bytes + 1> start{};
+  file.read(start.data(), start.size());
+  if (!file.is_open() || file.bad()) throw BadInput("cannot be read: {}", std::strerror(errno));
+  if (file.gcount() == 0) throw BadInput("is empty");
+  uint64_t length = 0;
+  for (size_t i = length_bytes; i-- > 0;) length = length << 8 | static_cast<uint8_t>(start[i]);
+  // Text has no zero bytes, and a length that is even near the limit ends in them.
+  if (start.back() != '{' || start[length_bytes - 1] != 0 || length == 0)
+    throw BadInput("is not a safetensors file: {}", guess_format({start.data(), start.size()}));
+  if (length > longest_header)
+    throw BadInput("its header of {} bytes exceeds the limit of {}", length, longest_header);
+  std::string header(length, '{');
+  if (!file.read(header.data() + 1, static_cast<std::streamsize>(length - 1))) {
+    throw BadInput("is cut short: it has {} of the {} bytes of its header", file.gcount() + 1,
+                   length);
+  }
+  return header;
+}
+
+class ModelReader {
+ public:
+  void add_folder(const fs::path& folder) {
+    std::vector<fs::path> indexes;
+    std::vector<fs::path> weights;
+    std::error_code error;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+      const std::string name = entry.path().filename().string();
+      if (name.starts_with('.')) continue;
+      if (name.ends_with(".safetensors.index.json")) indexes.push_back(entry.path());
+      if (name.ends_with(".safetensors")) weights.push_back(entry.path());
+    }
+    if (error) throw BadInput("{}: cannot be read: {}", folder.string(), error.message());
+    // An index says which files are the model; the same weights may lie beside them once more.
+    std::vector<fs::path>& files = indexes.empty() ? weights : indexes;
+    if (files.empty()) {
+      throw BadInput("{}: holds no .safetensors file; folders below it are not searched",
+                     folder.string());
+    }
+    std::ranges::sort(files);
+    for (const fs::path& file : files) add_file(file);
+  }
+
+  void add_file(const fs::path& path) {
+    std::error_code unknown;
+    const bool is_json = fold_name(path.extension().string()) == ".json" ||
+                         (fs::is_other(path, unknown) && path.extension() != ".safetensors");
+    Listing listing = is_json ? read_json(path) : read_safetensors(path);
+    if (listing.index) add_index(path, *listing.index);
+    std::ranges::move(listing.tensors, std::back_inserter(model_.tensors));
+  }
+
+  Model finish(const fs::path& path) && {
+    std::vector<ModelTensor>& tensors = model_.tensors;
+    if (tensors.empty()) throw BadInput("{}: holds no tensors", path.string());
+    if (!std::ranges::is_sorted(tensors, {}, &ModelTensor::name))
+      std::ranges::stable_sort(tensors, {}, &ModelTensor::name);
+    // A folder may hold one model in several precisions.
+    const auto repeats = std::ranges::unique(tensors, [&](const auto& a, const auto& b) {
+      if (a.name != b.name || a.shape == b.shape) return a.name == b.name;
+      throw BadInput("{}: \"{:.200}\" is {} in one file and {} in another; name one model's file",
+                     path.string(), a.name, to_string(a.shape), to_string(b.shape));
+    });
+    tensors.erase(repeats.begin(), repeats.end());
+    return std::move(model_);
+  }
+
+ private:
+  Listing read_json(const fs::path& path) {
+    const std::string text = read_file(model_.files.emplace_back(path));
+    return under_key(path.string(), [&] { return parse_listing(text); });
+  }
+
+  Listing read_safetensors(const fs::path& path) {
+    model_.files.push_back(path);
+    return under_key(path.string(), [&] { return parse_listing(read_header(path)); });
+  }
+
+  void add_index(const fs::path& path, const std::vector<Listing::Location>& index) {
+    std::map<std::string_view, std::vector<std::string_view>> wanted;
+    for (const auto& [tensor, file] : index) wanted[file].push_back(tensor);
+    for (const auto& [file, names] : wanted) {
+      const Listing part = under_key(
+          path.string(), [&, file = file] { return read_safetensors(path.parent_path() / file); });
+      for (const std::string_view name : names) {
+        const auto found = std::ranges::lower_bound(part.tensors, name, {}, &ModelTensor::name);
+        if (found == part.tensors.end() || found->name != name)
+          throw BadInput("{}: {} does not hold \"{:.200}\"", path.string(), file, name);
+        model_.tensors.push_back(*found);
+      }
+    }
+  }
+
+  Model model_;
+};
+
+}  // namespace
+
+Model read_model(const fs::path& path) {
+  ModelReader reader;
+  std::error_code unknown;
+  fs::is_directory(path, unknown) ? reader.add_folder(path) : reader.add_file(path);
+  return std::move(reader).finish(path);
+}
+
+}  // namespace rankcheck::preflight
