@@ -31,6 +31,11 @@ install_packages() {
   fi
 }
 
+# Lets the builds that follow use each other's object files.
+share_objects() {
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+}
+
 # configure FOLDER [CMAKE_ARGUMENT...]
 configure() {
   local folder=$1 generator=()

@@ -23,7 +23,12 @@ fi
 
 # Each entry is a batch of sources, so that the headers that they share are analysed once.
 configure build -DRANKCHECK_TESTS=ON
-jq -j '.[].file | select(test("\\.(cxx|cpp)$") and (test("builtin_corpus|/nanobind") | not)) + "\u0000"' \
-  build/compile_commands.json |
-  xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option \
+[[ -f build-wheel/compile_commands.json ]] || say "skipping python/bindings; run scripts/test-python.sh first"
+batches() {
+  [[ ! -f $1/compile_commands.json ]] || jq -j --arg folder "$1" --arg wanted "$2" \
+    '.[].file | select(test($wanted) and (test("builtin_corpus") | not)) | "-p=\($folder)\u0000\(.)\u0000"' \
+    "$1/compile_commands.json"
+}
+{ batches build '\.(cxx|cpp)$' && batches build-wheel /rankcheck_python.dir/; } |
+  xargs -0 -n 2 -P "$(nproc)" clang-tidy --quiet --extra-arg=-Wno-unknown-warning-option \
     --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-fno-caret-diagnostics

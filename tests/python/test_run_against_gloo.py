@@ -29,7 +29,6 @@ def real(tmp_path_factory):
             process.kill()
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("program", gloo_programs.PROGRAMS)
 def test_the_gloo_profile_gives_the_bits_of_real_processes(real, program):
     assert rt.run(program, WORLD_SIZE, "gloo") == [rank[program.__name__] for rank in real]

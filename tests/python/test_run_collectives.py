@@ -14,8 +14,6 @@ import rankcheck
 import rankcheck.torch as rt
 from run_support import only_finding, raw
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
 DTYPES = [
     *(getattr(torch, name) for name in rankcheck._core.dtype_names),
     torch.int16,

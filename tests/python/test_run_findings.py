@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -245,6 +246,20 @@ def test_asking_for_a_gpu_says_what_to_change(use_gpu):
 def test_bad_arguments_are_named(arguments, complaint):
     with pytest.raises(rankcheck.BadInput, match=complaint):
         rt.run(lambda rank, size: pytest.fail("it ran"), **arguments)
+
+
+def test_a_tcp_store_is_refused_before_it_can_block():
+    with pytest.raises(rankcheck.CannotRun, match="TCPStore would block"):
+        rt.run(lambda rank, size: dist.TCPStore("127.0.0.1", 0, size, True), 2)
+
+
+def test_a_collective_from_another_thread_is_refused():
+    def delegate(rank, size):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(dist.barrier).result()
+
+    with pytest.raises(rankcheck.CannotRun, match="only in its rank's own thread"):
+        rt.run(delegate, 2)
 
 
 def test_a_rank_cannot_start_a_run():

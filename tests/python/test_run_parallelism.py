@@ -9,6 +9,7 @@ import torch.distributed.checkpoint as checkpoint
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import (
     ColwiseParallel,
@@ -76,6 +77,36 @@ def test_gradients_match_the_unsharded_model(shard, dims):
 
     results = rt.run(train, world_size)
     torch.testing.assert_close(results, [gradients(whole, batches)] * world_size)
+
+
+def test_a_pipeline_gives_the_gradients_of_the_whole():
+    torch.manual_seed(0)
+    whole = nn.Sequential(*(nn.Linear(4, 4) for _ in range(3))).double()
+    inputs, target = torch.randn(2, 8, 4).double()
+
+    def gradient(rank, size):
+        layer = copy.deepcopy(whole[rank])
+        schedule = Schedule1F1B(
+            PipelineStage(layer, rank, size, torch.device("cpu")), 4, nn.MSELoss()
+        )
+        schedule.step(*[inputs] * (rank == 0), target=target)
+        return layer.weight.grad
+
+    results = rt.run(gradient, 3)
+    nn.MSELoss()(whole(inputs), target).backward()
+    torch.testing.assert_close(results, [layer.weight.grad for layer in whole])
+
+
+def test_each_rank_gets_its_own_compiled_code():
+    @torch.compile(backend="aot_eager")
+    def shifted(shards):
+        return shards.full_tensor() + dist.get_rank()
+
+    def call(rank, size):
+        mesh = init_device_mesh("cpu", (size,))
+        return shifted(distribute_tensor(torch.arange(3.0), mesh, [Shard(0)])).tolist()
+
+    assert rt.run(call, 2) == [[0, 1, 2], [1, 2, 3]]
 
 
 def test_ranks_leave_loss_parallel_at_different_times():

@@ -1,5 +1,10 @@
 """Runs PyTorch's distributed code on simulated ranks, on a CPU and in one process."""
 
+import importlib.util
+
+if importlib.util.find_spec("torch") is None:
+    raise ModuleNotFoundError("rankcheck.torch needs PyTorch. Run: pip install torch", name="torch")
+
 from rankcheck.torch.checking import check
 from rankcheck.torch.model_checks import (
     check_checkpoint,

@@ -176,6 +176,10 @@ def checkpoint_patches() -> list[Patch]:
 
 FIRST_USE_OF_CUDA = (torch.cuda, "_lazy_init")
 
+# DTensor infers shapes with fake tensors, which call this. Some versions then point the whole
+# process at an object that dies with the calling thread. Ranks need no stand-in for CUDA.
+FAKING_OF_CUDA = (torch._C, "_ensureCUDADeviceGuardSet")
+
 
 def named_group_count() -> int:
     """How many groups this process has named; the next name follows from it."""
