@@ -151,10 +151,14 @@ def group_patches(join: Callable[[int, int], tuple[dist.Store, int, int]]) -> li
     def without_network(_original: object) -> Callable[..., Any]:
         return lambda _url, rank=-1, world_size=-1, **_options: iter([join(rank, world_size)])
 
-    return [
+    patches: list[Patch] = [
         (distributed_c10d, "_new_process_group_helper", simulated),
         (distributed_c10d, "rendezvous", without_network),
     ]
+    # The flight recorder is one for the process, and takes only groups with a native backend.
+    if hasattr(distributed_c10d, recorder := "_maybe_attach_flight_recorder"):
+        patches.append((distributed_c10d, recorder, lambda _: lambda *_args, **_kwargs: None))
+    return patches
 
 
 def checkpoint_patches() -> list[Patch]:
