@@ -39,14 +39,14 @@ dist.all_gather_into_tensor(torch.empty(len(shard) * dist.get_world_size()), sha
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", ["", *sys.path])
 
     def run(source, options, arguments=""):
         (tmp_path / "train.py").write_text(source)
         status = main(["run", *shlex.split(options), "train.py", *arguments.split()])
-        return status, *capsys.readouterr()
+        return status, *capfd.readouterr()
 
     return run
 
@@ -83,6 +83,13 @@ def test_one_finding_names_the_world_sizes_that_fail_and_its_script_repeats_it(c
     )
     assert again.returncode == 1
     assert finding["message"] in again.stdout
+
+
+def test_a_baseline_passes_a_known_finding_until_it_is_gone(command, tmp_path):
+    command(UNEVEN, "--world 3 --baseline known.json --update-baseline")
+    assert command(UNEVEN, "--world 3 --baseline known.json --junit junit.xml")[0] == 0
+    assert "collective-mismatch" in (tmp_path / "junit.xml").read_text()
+    assert command("", "--world 3 --baseline known.json")[0] == 1
 
 
 def test_a_crash_shows_its_traceback(command):
@@ -137,6 +144,7 @@ def test_a_script_saved_on_windows_runs(command):
         ("", "--fail-on everything", "everything"),
         ("", "--share absent_module", "absent_module"),
         ("", "--report train.py", "is the script"),
+        ("", "--html ./train.py", "is the script"),
         ("", "absent.py", "absent.py: No such file"),
         ("def (", "", "train.py: invalid syntax"),
     ],

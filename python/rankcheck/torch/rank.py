@@ -3,6 +3,7 @@
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -51,8 +52,6 @@ class Rank:
         self.store = store
         self.identity = next(_identities)
         self.state = RankState()
-        self.unclaimed: dict[int, Work] = {}
-        """By id, the work that nobody has waited for."""
         self.waiting: tuple[str, str] | None = None
         """The site and description of a wait for anything but a call."""
         self.has_ready_made_group = False
@@ -60,6 +59,7 @@ class Rank:
         self.at_exit: list[Callable[[], object]] = []
         self._tags = tags
         self._undelivered: list[Work] = []
+        self._alive: weakref.WeakSet[Work] = weakref.WeakSet()
 
     def enter(self) -> None:
         _thread.rank = self
@@ -71,7 +71,7 @@ class Rank:
     def track(self, work: "Work") -> None:
         self.run.idle_polls = 0
         self._undelivered.append(work)
-        self.unclaimed[id(work)] = work
+        self._alive.add(work)
 
     def deliver(self) -> None:
         """Writes the results of all calls that are complete.
@@ -114,8 +114,8 @@ class Rank:
         for work in self._undelivered:
             work.abandon()
         self._undelivered.clear()
-        works, self.unclaimed = self.unclaimed, {}
-        for work in works.values():
+        works, self._alive = list(self._alive), weakref.WeakSet()
+        for work in works:
             internals.drop_functional_work(work.result())
 
 
@@ -172,7 +172,6 @@ class Work(dist.Work):
         if not self._delivered:
             current_rank().scheduler.wait_until(self.is_done)
             self._rank.deliver()
-        self._rank.unclaimed.pop(id(self), None)
         return True
 
     def is_completed(self) -> bool:
