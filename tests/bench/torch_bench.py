@@ -90,7 +90,7 @@ SIMULATORS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[2, 8, 64])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     print(f"{'ranks':>5}", *(f"{name:>16}" for name in SIMULATORS))
     for size in options.sizes:
