@@ -30,7 +30,7 @@ class ThreadedRun {
   RequestHandle post(const Group& group, int index, Call call) {
     if (index < 0 || index >= group.size()) throw BadInput("the caller is not in the group");
     validate_call(call, group.size());
-    const auto request = std::make_shared<Request>(Request{group, index, std::move(call)});
+    auto request = std::make_shared<Request>(Request{group, index, std::move(call)});
     // The matcher points at a request even if the collective that it completes then throws.
     open_.emplace(request.get(), request);
     try {
