@@ -64,6 +64,10 @@ Ranges Cut::piece(int index) const {
     const Range part = rule(group.length(), parts, index);
     if (group.length() == 0) break;
     append_range(ranges, {group.start + part.start, group.start + part.stop});
+    // All groups but the last are alike, so a rank with nothing of the first can skip to it.
+    if (part.length() == 0 && group_index == 0 && rule == torch_chunk) {
+      group_index = std::max<int64_t>(0, ceil_divide(length, group.length()) - 2);
+    }
   }
   return ranges;
 }

@@ -10,6 +10,9 @@
 namespace rankcheck {
 namespace {
 
+/// A rank holds one range of each group.
+constexpr int64_t max_stride_groups = 1 << 16;
+
 /// Splits at the commas that are outside parentheses.
 std::vector<std::string_view> split_list(std::string_view text) {
   std::vector<std::string_view> items;
@@ -138,6 +141,9 @@ Placements resolve_placements(Placements placements, const Mesh& mesh, const Sha
       throw BadInput("{} has a split factor below 1", to_string(placement));
     }
     if (placement.dim < 0) placement.dim += ndim;
+    if (placement.split_factor > max_stride_groups && placement.split_factor < shape[placement.dim]) {
+      throw BadInput("{} exceeds the limit of {} groups", to_string(placement), max_stride_groups);
+    }
   }
   return placements;
 }

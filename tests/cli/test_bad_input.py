@@ -46,6 +46,7 @@ BAD_CASES = [
     (with_input(PASSING, shape=[-1]), "inputs[0].shape: shape [-1] has a negative size"),
     (with_input(PASSING, shape=[2**40, 2**40]), "overflows 64 bits"),
     (with_input(PASSING, shape=[2**33, 0]), "limit of 4294967296 elements"),
+    (with_input(PASSING, shape=[2**30], placements=["_S(0,99999)"]), "limit of 65536 groups"),
     (with_input(PASSING, seed=-1), "inputs[0].seed: expected a whole number that is not negative"),
     (with_input(PASSING, values=[1]), "exactly one of the keys"),
     (with_input(PASSING, seed=None, values=[1]), "values: shape [16, 48] needs 768 values"),
