@@ -77,6 +77,26 @@ Tensor PendingReduction::ideal(std::span<const Tensor> terms) const {
                   });
 }
 
+Tensor PendingReduction::by_profile(std::span<const Tensor> terms, const Profile& profile,
+                                    const std::vector<std::optional<int>>& receivers,
+                                    bool last_first) const {
+  Plan plan = plans_[0];
+  if (last_first && plans_.size() > 1) std::reverse(plan.begin(), plan.end());
+  return run_plan(
+      plan, std::vector(terms.begin(), terms.end()),
+      [&](size_t stage, const std::vector<Tensor>& members) {
+        const auto& [reduction, group] = plan[stage].axis;
+        const DType dtype = members[0].dtype();
+        const Reducer reducer(profile.arithmetic(), dtype, reduction, group.size());
+        if (const std::optional<int> receiver = receivers[plan[stage].dims[0]]) {
+          return fold(reducer, members,
+                      nth_order(profile, group, *receiver % count_orders(profile, group)));
+        }
+        return fold(reducer, members, profile,
+                    {Collective::all_reduce, group, members[0].numel(), size_bytes(dtype)});
+      });
+}
+
 void PendingReduction::explain(Unexplained& elements, const Arithmetic& arithmetic,
                                const Profile& profile, const Transform& transform) {
   const Transform finish = transform ? transform : [](const Tensor& tensor) { return tensor; };

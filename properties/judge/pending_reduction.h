@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "local_tensor/placement.h"
 #include "local_tensor/profile.h"
 #include "local_tensor/reduction_tree.h"
@@ -34,6 +36,12 @@ class PendingReduction {
 
   /// The result under `ideal`: axis by axis from the first, each in rank order.
   Tensor ideal(std::span<const Tensor> terms) const;
+
+  /// One result that `profile` may give, reducing from the first axis or from the last. Along an
+  /// axis with a receiver, in the order that ends at that member; along the others, as an
+  /// all-reduce does.
+  Tensor by_profile(std::span<const Tensor> terms, const Profile& profile,
+                    const std::vector<std::optional<int>>& receivers, bool last_first) const;
 
   /// Discards the elements that equal `transform` of a result which `arithmetic` gives in some
   /// order: any at all if `enumerable`, else one that `profile` uses.

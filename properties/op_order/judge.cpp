@@ -22,7 +22,12 @@ bool sums_within_range(std::span<const Tensor> terms, int64_t index) {
 class OpExplainer {
  public:
   OpExplainer(const Case& given, const ElementwiseOp& op, PendingReduction& pending)
-      : profile_(given.profile), dtype_(given.inputs[0].dtype), op_(op), pending_(pending) {}
+      : profile_(given.profile),
+        dtype_(given.inputs[0].dtype),
+        op_(op),
+        keeps_order_(op.kind() == OpKind::add || op.kind() == OpKind::to ||
+                     given.args.number("other") > 0),
+        pending_(pending) {}
 
   void explain(Unexplained& elements) const {
     const Transform apply = std::cref(op_);
@@ -38,15 +43,24 @@ class OpExplainer {
   }
 
  private:
+  /// A mesh dim of one rank reduces nothing.
+  bool reduces_by(ReduceOp op) const {
+    return std::any_of(pending_.axes().begin(), pending_.axes().end(), [&](const auto& axis) {
+      return axis.reduction.op == op && axis.group.size() > 1;
+    });
+  }
+
   /// Whether, in exact arithmetic, the op on each term reduces to the op on their reduction.
   bool distributes(const Unexplained& elements, std::span<const Tensor> mapped,
                    int64_t index) const {
-    const bool has_sum = pending_.has(ReduceOp::sum);
+    const bool has_sum = reduces_by(ReduceOp::sum);
     if (!sums_within_range(elements.terms, index) || !sums_within_range(mapped, index))
       return false;
     const OpKind kind = op_.kind();
-    if (kind == OpKind::mul || kind == OpKind::div || kind == OpKind::to) return true;
-    if (kind == OpKind::add && !has_sum) return true;
+    const bool affine = kind == OpKind::mul || kind == OpKind::div || kind == OpKind::to ||
+                        (kind == OpKind::add && !has_sum);
+    if (affine && (keeps_order_ || !(reduces_by(ReduceOp::max) || reduces_by(ReduceOp::min))))
+      return true;
     // An op that is constant over the span of the terms, of which an average is then that constant.
     const Tensor expected = op_(pending_.ideal(element_terms(elements, index)));
     return !has_sum && std::all_of(mapped.begin(), mapped.end(), [&](const Tensor& term) {
@@ -60,8 +74,8 @@ class OpExplainer {
 
   /// Applying a linear op before a sum is right, though it rounds in other places.
   void explain_distributed_op(Unexplained& elements) const {
-    const bool linear_reduction = !pending_.has(ReduceOp::max) && !pending_.has(ReduceOp::min) &&
-                                  (is_floating(dtype_) || !pending_.has(ReduceOp::avg));
+    const bool averages = reduces_by(ReduceOp::avg);
+    const bool linear_reduction = averages ? is_floating(dtype_) : reduces_by(ReduceOp::sum);
     if (!linear_reduction || !is_floating(op_.result_dtype()) || elements.empty()) return;
     std::vector<Tensor> mapped;
     mapped.reserve(elements.terms.size());
@@ -85,6 +99,8 @@ class OpExplainer {
   const Profile& profile_;
   DType dtype_;
   const ElementwiseOp& op_;
+  /// For the ops that can distribute: whether a greater input never gives a smaller result.
+  bool keeps_order_;
   PendingReduction& pending_;
 };
 

@@ -81,11 +81,10 @@ class TermwiseJudge {
     }
     const Tensor observed = total.ideal(output_terms);
     const Tensor ideal = pending.ideal(terms);
-    const Tensor all_reduced = as_all_reduced(pending, terms, observed, ideal);
+    const Tensor likeliest = observed == ideal ? ideal : likeliest_result(rank, pending, terms);
     const auto explain = [&](Unexplained& elements) {
       elements.discard([&](int64_t i) {
-        return equivalent(dtype_, elements.observed.bits(i),
-                          all_reduced.bits(elements.positions[i]));
+        return equivalent(dtype_, elements.observed.bits(i), likeliest.bits(elements.positions[i]));
       });
       if (!created_.empty()) {
         const Transform split = [&](const Tensor& value) { return split_and_total(value); };
@@ -106,18 +105,18 @@ class TermwiseJudge {
         verdict);
   }
 
-  /// What one plain all-reduce of the terms gives. Its order changes from element to element, so
-  /// trying it first saves a search among the profile's orders for each.
-  Tensor as_all_reduced(const PendingReduction& pending, std::span<const Tensor> terms,
-                        const Tensor& observed, const Tensor& ideal) const {
-    if (pending.axes().size() != 1 || !output_.placements[resolved_[0]].is_replicate() ||
-        observed == ideal) {
-      return ideal;
+  /// What DTensor's own collectives would give. Trying that first saves a search among the
+  /// profile's orders, of which a large group has many.
+  Tensor likeliest_result(int rank, const PendingReduction& pending,
+                          std::span<const Tensor> terms) const {
+    std::vector<std::optional<int>> receivers;
+    for (const int dim : resolved_) {
+      receivers.push_back(output_.placements[dim].is_shard()
+                              ? std::optional(mesh_.coordinate(rank, dim))
+                              : std::nullopt);
     }
-    const auto& [reduction, group] = pending.axes()[0];
-    const Profile& profile = evidence_.given.profile;
-    return fold(Reducer(profile.arithmetic(), dtype_, reduction, group.size()), terms, profile,
-                {Collective::all_reduce, group, ideal.numel(), size_bytes(dtype_)});
+    const bool sharded = !mesh_dims(input_.placements, Placement::Kind::shard).empty();
+    return pending.by_profile(terms, evidence_.given.profile, receivers, /*last_first=*/sharded);
   }
 
   const Evidence& evidence_;

@@ -157,6 +157,21 @@ TEST(OpOrder, ALinearOpMayRoundElsewhereButNotOverflow) {
             "wrong-value/subject");
 }
 
+TEST(OpOrder, AnOpThatCommutesWithEveryPendingReductionOnlyRounds) {
+  const auto outcome = [](const char* mesh, const char* placements, const char* op, int other) {
+    return outcome_of(
+        verdict_of(fmt::format(R"j("property": "op-order", "subject": "keep-partial", "mesh": {},
+      "inputs": [{{"dtype": "float32", "shape": [64], "placements": "{}", "seed": 1}}],
+      "args": {{"op": "{}", "other": {}}})j",
+                               mesh, placements, op, other)));
+  };
+  EXPECT_EQ(outcome("[2, 2]", "P(sum), P(max)", "mul", 3), "rounding");
+  EXPECT_EQ(outcome("[2, 2]", "P(sum), P(max)", "mul", -3), "wrong-value/subject");
+  EXPECT_EQ(outcome("[3, 1]", "P(sum), P(max)", "mul", -3), "rounding");
+  EXPECT_EQ(outcome("[3, 1]", "P(avg), P(sum)", "add", 3), "rounding");
+  EXPECT_EQ(outcome("[3, 2]", "P(avg), P(sum)", "add", 3), "wrong-value/subject");
+}
+
 TEST(OpOrder, OpsGivePyTorchsValuesAndDtypes) {
   const double nan = std::numeric_limits<double>::quiet_NaN();
   const auto apply = [](const Args& args, DType dtype, const std::vector<double>& values) {
