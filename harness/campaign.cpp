@@ -20,27 +20,44 @@ class Campaign {
         given_count_(std::ssize(source.given)) {
     report_.fail_on = options.fail_on;
     report_.shard = options.shard;
-    if (report_.shard) report_.shard->total_cases = given_count_ + source.drawn_count;
+    if (report_.shard) report_.shard->campaign = digest();
   }
 
   Report run() && {
     const Clock::time_point start = Clock::now();
-    judge_cases(0, given_count_, std::nullopt);
+    const Shard shard = options_.shard.value_or(Shard{});
+    // A search's given cases are a corpus that may grow between its parts, so they are not divided.
+    if (source_.drawn_count == 0 || shard.index == 0) {
+      judge_cases(/*drawn=*/false, source_.drawn_count == 0 ? shard : Shard{}, std::nullopt);
+    }
     std::optional<Clock::time_point> deadline;
     if (options_.time)
       deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(*options_.time);
-    if (!report_.stopped) judge_cases(given_count_, source_.drawn_count, deadline);
+    if (!report_.stopped) judge_cases(/*drawn=*/true, shard, deadline);
     shrink_entries();
     report_.seconds = Seconds(Clock::now() - start).count();
     return std::move(report_);
   }
 
  private:
-  LoadedCase case_at(int64_t index) const {
-    if (index < given_count_) return source_.given[index];
-    LoadedCase drawn{source_.draw(index - given_count_), {index}};
-    if (source_.place) source_.place(index - given_count_, drawn.origin);
-    return drawn;
+  LoadedCase case_at(bool drawn, int64_t index) const {
+    if (!drawn) return source_.given[index];
+    LoadedCase made{source_.draw(index), {index}};
+    if (source_.place) source_.place(index, made.origin);
+    return made;
+  }
+
+  /// Of drawn cases, a sample from both ends shows every option that decides them.
+  std::string digest() const {
+    constexpr int64_t sample = 128;
+    const bool drawn = source_.drawn_count > 0;
+    const int64_t count = drawn ? source_.drawn_count : given_count_;
+    uint64_t hash = count;
+    for (int64_t index = 0; index < count; ++index) {
+      if (drawn && index == sample) index = std::max(index, count - sample);
+      hash = stable_hash(json_text(case_json(case_at(drawn, index).given)), hash);
+    }
+    return count == 0 ? "" : fmt::format("{:016x}", hash);
   }
 
   /// Fewer than were asked for, if that many of the largest case would not fit in memory together.
@@ -114,12 +131,12 @@ class Campaign {
     });
   }
 
-  void judge_cases(int64_t first, int64_t count, std::optional<Clock::time_point> deadline) {
+  void judge_cases(bool drawn, const Shard& shard, std::optional<Clock::time_point> deadline) {
+    const int64_t count = drawn ? source_.drawn_count : given_count_;
     // Each part takes one case of every round. Which one varies, or a part could get a single
     // subject.
-    const Shard shard = options_.shard.value_or(Shard{});
     const auto index_of = [&](int64_t round) {
-      return first + round * shard.count +
+      return round * shard.count +
              static_cast<int64_t>((mix64(round) % shard.count + shard.index) % shard.count);
     };
     const Report blank{.fail_on = options_.fail_on};
@@ -136,23 +153,23 @@ class Campaign {
           return verdict;
         });
       };
-      if (index < first + count)
-        index < given_count_ ? judge(source_.given[index]) : judge(case_at(index));
+      if (index < count) drawn ? judge(case_at(drawn, index)) : judge(source_.given[index]);
       return unseen || news.stopped.has_value();
     };
     plan.take_news = [&] { return json_text(report_json(std::exchange(news, blank))); };
     plan.receive = [&](std::string_view line) {
       report_.merge(read_report(Field(parse_json(line))));
     };
-    plan.keep_going = [&] { return keep_going(first < given_count_ ? "checking" : "searching"); };
+    plan.keep_going = [&] { return keep_going(drawn ? "searching" : "checking"); };
     plan.lose = [&](int64_t round, int wait_status) {
-      lose_case(case_at(index_of(round)), wait_status);
+      lose_case(case_at(drawn, index_of(round)), wait_status);
     };
     run_jobs(plan);
   }
 
   Case first_case_of(const Entry& entry) const {
-    return first_case(entry, case_at(entry.origins[0].index).given);
+    const auto [drawn, index] = entry.origins[0].position();
+    return first_case(entry, case_at(drawn, index).given);
   }
 
   void shrink_entries() {

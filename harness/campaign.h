@@ -8,7 +8,7 @@
 
 namespace rankcheck {
 
-/// The cases of a run: the given ones, and then the drawn ones.
+/// The cases of a run: the given ones, each with a file and its position here, then the drawn ones.
 struct CaseSource {
   std::span<const LoadedCase> given;
   int64_t drawn_count = 0;

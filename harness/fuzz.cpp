@@ -2,16 +2,10 @@
 
 #include "properties/rapidcheck/generator.h"
 #include "reports/files.h"
+#include "reports/text.h"
 
 namespace rankcheck {
 namespace {
-
-/// Unlike std::hash, the same in every build.
-uint64_t stable_hash(std::string_view text) {
-  uint64_t hash = 0;
-  for (const char letter : text) hash = mix64(hash + static_cast<unsigned char>(letter));
-  return hash;
-}
 
 bool has_user_subjects(const Property& property) {
   return std::any_of(property.subjects().begin(), property.subjects().end(),

@@ -49,6 +49,21 @@ void Baseline::save() const {
   write_file(file, pretty_json({{"format", baseline_format}, {"entries", std::move(list)}}));
 }
 
+void Baseline::withdraw_others(Report& report) const {
+  std::erase_if(report.stale, [&](const Stale& stale) { return !entries.contains(stale.id); });
+  std::vector<Report::Key> unlisted;
+  for (const auto& [key, entry] : report.entries) {
+    if (entry.status == Status::known && !entries.contains(key.first)) unlisted.push_back(key);
+  }
+  for (const Report::Key& key : unlisted) {
+    Entry entry = std::move(report.entries.extract(key).mapped());
+    entry.status = Status::fresh;
+    entry.reason = entry.link = "";
+    report.count_as_failed(entry);
+    report.add(std::move(entry));
+  }
+}
+
 std::vector<Baseline::Known> Baseline::unseen(const Report& report) const {
   std::vector<Known> missing;
   for (const auto& [names, counts] : report.subjects) {
@@ -57,8 +72,8 @@ std::vector<Baseline::Known> Baseline::unseen(const Report& report) const {
     for (auto entry = entries.lower_bound(prefix);
          entry != entries.end() && entry->first.starts_with(prefix); ++entry) {
       const auto seen = report.entries.lower_bound({entry->first, Status{}});
-      if (seen == report.entries.end() || seen->first.first != entry->first)
-        missing.push_back(entry->second);
+      const bool found = seen != report.entries.end() && seen->first.first == entry->first;
+      if (!found && !report.stale.contains({entry->first})) missing.push_back(entry->second);
     }
   }
   return missing;

@@ -21,7 +21,10 @@ struct Baseline {
   static Baseline load(const std::string& file);
   void save() const;
 
-  /// The entries for subjects that the run exercised, which it did not find.
+  /// Takes back from a report what another baseline, or an earlier form of this one, gave it.
+  void withdraw_others(Report& report) const;
+
+  /// The entries for subjects that the run exercised, which it neither found nor knows to be stale.
   std::vector<Known> unseen(const Report& report) const;
 
   /// Takes in the report's failing entries and drops its stale ones. Reasons and links are kept.

@@ -167,8 +167,9 @@ std::optional<Formula> cheapest_fit(const std::vector<Formula>& formulas, const 
   return best;
 }
 
-std::optional<std::string> fit(const std::vector<Point>& points, std::optional<int64_t> block,
-                               const std::function<bool(const Grid::Cell&)>& fails) {
+/// Empty if nothing fits.
+std::string fit(const std::vector<Point>& points, std::optional<int64_t> block,
+                const std::function<bool(const Grid::Cell&)>& fails) {
   constexpr size_t cost_per_term = 4 * most_terms;
   std::vector<const Point*> failing;
   for (const Point& point : points) {
@@ -182,7 +183,7 @@ std::optional<std::string> fit(const std::vector<Point>& points, std::optional<i
     std::bitset<most_terms> signature;
     for (size_t i = 0; i < terms.size(); ++i) signature[i] = terms[i].holds(point);
     if (classes.emplace(signature, fails(*point.cell)).first->second != fails(*point.cell))
-      return std::nullopt;
+      return "";
   }
   std::vector<Formula> singles;
   for (size_t i = 0; i < terms.size(); ++i)
@@ -193,12 +194,13 @@ std::optional<std::string> fit(const std::vector<Point>& points, std::optional<i
     for (size_t i = 0; i < terms.size(); ++i) singles[i].truth.push_back(signature[i]);
   }
   const std::optional<Formula> best = cheapest_fit(small_formulas(std::move(singles)), target);
-  return best ? std::optional(best->text) : std::nullopt;
+  return best ? best->text : "";
 }
 
 }  // namespace
 
-Grid::Conditions fit_conditions(const Grid& grid) {
+void fit_conditions(Report& report) {
+  Grid& grid = report.grid;
   const Grid::Sweep& sweep = grid.sweep.value();
   std::vector<Point> points;
   std::set<std::string> ids;
@@ -209,16 +211,15 @@ Grid::Conditions fit_conditions(const Grid& grid) {
                       cell.empty_shard, &cell});
     if (!cell.failing_id.empty()) ids.insert(cell.failing_id);
   }
-  Grid::Conditions conditions{
-      fit(points, sweep.block, [](const Grid::Cell& cell) { return cell.failed > 0; })};
-  for (const std::string& id : ids) {
-    const auto own = ids.size() == 1 ? conditions.overall
-                                     : fit(points, sweep.block, [&](const Grid::Cell& cell) {
-                                         return cell.failing_id == id;
-                                       });
-    if (own) conditions.by_id[id] = *own;
+  grid.condition = fit(points, sweep.block, [](const Grid::Cell& cell) { return cell.failed > 0; });
+  for (auto& [key, entry] : report.entries) {
+    const std::string& id = key.first;
+    if (!ids.contains(id)) continue;
+    entry.condition =
+        ids.size() == 1 ? *grid.condition : fit(points, sweep.block, [&](const Grid::Cell& cell) {
+          return cell.failing_id == id;
+        });
   }
-  return conditions;
 }
 
 }  // namespace rankcheck

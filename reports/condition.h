@@ -1,11 +1,12 @@
 #pragma once
 
-#include "reports/grid.h"
+#include "reports/report.h"
 
 namespace rankcheck {
 
-/// The shortest C expressions, of up to four terms from a small vocabulary, that are true in
-/// exactly the cells of a sweep that failed: all of them, and those of each finding.
-Grid::Conditions fit_conditions(const Grid& grid);
+/// Adds to the report of a sweep the shortest C expressions, of up to four terms from a small
+/// vocabulary, that are true in exactly the cells of a sweep that failed: all of them, and those of
+/// each finding.
+void fit_conditions(Report& report);
 
 }  // namespace rankcheck

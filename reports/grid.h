@@ -29,19 +29,13 @@ struct Grid {
     friend bool operator==(const Sweep&, const Sweep&) = default;
   };
 
-  /// C expressions that hold in exactly the failing cells.
-  struct Conditions {
-    std::optional<std::string> overall;
-    std::map<std::string, std::string> by_id;
-  };
-
   /// Outside a sweep, the size is the first input's elements, rounded up to a power of two.
   std::map<std::pair<int, int64_t>, Cell> cells;
   std::optional<Sweep> sweep;
   /// The combinations of a sweep that are no valid case of its property.
   int64_t left_out = 0;
-  /// Set once a sweep is complete.
-  std::optional<Conditions> conditions;
+  /// Set once a sweep is complete: where it fails, or empty if no condition fits.
+  std::optional<std::string> condition;
 
   void add(std::pair<int, int64_t> place, Cell cell);
 };

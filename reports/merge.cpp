@@ -17,7 +17,7 @@ class PartJoiner {
     const Shard shard = *part.shard;
     const auto campaign = [](const Report& of) {
       return std::tie(of.command, of.backend, of.seed, of.fail_on, of.grid.sweep, of.shard->count,
-                      of.shard->total_cases);
+                      of.shard->campaign);
     };
     if (!empty() && campaign(part) != campaign(whole_)) {
       throw BadInput("{} and {} are parts of different campaigns", files_.begin()->second, file);
@@ -44,7 +44,7 @@ class PartJoiner {
                               rank_list_text(missing)));
     }
     whole_.shard.reset();
-    // What the first part missed, another may have found.
+    // What one part missed, another may have found.
     std::erase_if(whole_.stale, [&](const Stale& stale) {
       return whole_.entries.contains({stale.id, Status::known});
     });

@@ -13,11 +13,10 @@ std::string kinds_text(const std::vector<Kind>& kinds, std::string_view separato
   return names.empty() ? "nothing" : fmt::to_string(fmt::join(names, separator));
 }
 
-std::string condition_text(const std::optional<std::string>& condition) {
-  if (!condition) return "no short condition fits the failing cases";
-  if (*condition == "0" || *condition == "1")
-    return *condition == "0" ? "no combination fails" : "every combination fails";
-  return "fails exactly where " + *condition;
+std::string condition_text(const std::string& condition) {
+  if (condition.empty()) return "no short condition fits the failing cases";
+  if (condition == "0") return "no combination fails";
+  return condition == "1" ? "every combination fails" : "fails exactly where " + condition;
 }
 
 }  // namespace
@@ -72,12 +71,10 @@ std::vector<std::string> remarks(const Report& report) {
     all.push_back(count_text(report.grid.left_out, "combination") +
                   " left out, since the property does not take them");
   }
-  if (const auto& conditions = report.grid.conditions) {
-    all.push_back(condition_text(conditions->overall));
-    for (const auto& [id, condition] : conditions->by_id) {
-      if (condition != conditions->overall)
-        all.push_back(fmt::format("{} where {}", id, condition));
-    }
+  if (report.grid.condition) all.push_back(condition_text(*report.grid.condition));
+  for (const auto& [key, entry] : report.entries) {
+    if (entry.condition.empty() || entry.condition == report.grid.condition) continue;
+    all.push_back(fmt::format("{} where {}", key.first, entry.condition));
   }
   return all;
 }

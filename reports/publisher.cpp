@@ -53,15 +53,14 @@ std::vector<std::string> Publisher::outputs() const {
 }
 
 void Publisher::apply_baseline(Report& report, const Rerun& rerun) {
-  // Of a split campaign, the first part answers for the baseline's own cases.
-  if (!report.stopped && (!report.shard || report.shard->index == 0)) {
-    report.stale.clear();
+  baseline_->withdraw_others(report);
+  if (!report.stopped) {
     std::vector<Baseline::Known> unseen = baseline_->unseen(report);
     Report again = rerun && !unseen.empty() ? rerun(unseen, baseline_->file) : Report();
     if (again.stopped) report.stop(*again.stopped, again.stop_reason);
     for (const Baseline::Known& known : unseen) {
       if (!again.stopped && !again.entries.contains({known.id, Status::fresh}))
-        report.stale.push_back({known.id, baseline_->file});
+        report.stale.insert({known.id, baseline_->file});
     }
     for (auto& [key, entry] : again.entries) {
       entry.count = 0;
@@ -96,8 +95,7 @@ void Publisher::write_files(Report& report) const {
 }
 
 ExitStatus Publisher::publish(Report& report, const Rerun& rerun) {
-  if (report.grid.sweep && !report.shard && report.trouble().empty())
-    report.grid.conditions = fit_conditions(report.grid);
+  if (report.grid.sweep && !report.shard && report.trouble().empty()) fit_conditions(report);
   if (baseline_) {
     try {
       apply_baseline(report, rerun);

@@ -50,15 +50,16 @@ void Report::add(Entry entry) {
   const auto [place, added] = entries.try_emplace({entry.finding.id(), entry.status});
   Entry& kept = place->second;
   const auto precedence = [](const Entry& of) {
-    return std::pair(of.count == 0, of.origins[0].index);
+    return std::pair(of.count == 0, of.origins[0].position());
   };
   if (added || precedence(entry) < precedence(kept)) std::swap(kept, entry);
   if (added || entry.count == 0) return;
   kept.count += entry.count;
+  if (kept.condition != entry.condition) kept.condition.clear();
   const auto middle =
       kept.origins.insert(kept.origins.end(), entry.origins.begin(), entry.origins.end());
   std::inplace_merge(kept.origins.begin(), middle, kept.origins.end(),
-                     [](const Origin& a, const Origin& b) { return a.index < b.index; });
+                     [](const Origin& a, const Origin& b) { return a.position() < b.position(); });
   if (kept.origins.size() > Entry::max_origins) kept.origins.resize(Entry::max_origins);
 }
 
@@ -66,7 +67,7 @@ void Report::merge(Report part) {
   summary += part.summary;
   for (const auto& [key, counts] : part.subjects) subjects[key] += counts;
   for (auto& [place, cell] : part.grid.cells) grid.add(place, std::move(cell));
-  stale.insert(stale.end(), part.stale.begin(), part.stale.end());
+  stale.merge(part.stale);
   extra.update(part.extra);
   fail_on.merge(part.fail_on);
   profiles.merge(part.profiles);
@@ -74,7 +75,7 @@ void Report::merge(Report part) {
   for (auto& [key, entry] : part.entries) add(std::move(entry));
   const auto middle = unmet.insert(unmet.end(), part.unmet.begin(), part.unmet.end());
   std::inplace_merge(unmet.begin(), middle, unmet.end(), [](const Unmet& a, const Unmet& b) {
-    return a.origin.index < b.origin.index;
+    return a.origin.position() < b.origin.position();
   });
   if (part.stopped) stop(*part.stopped, std::move(part.stop_reason));
 }
@@ -84,12 +85,30 @@ void Report::append(Report run) {
     for (Origin& origin : entry.origins) origin.index += summary.cases;
   }
   for (Unmet& missed : run.unmet) missed.origin.index += summary.cases;
-  // A sweep's sizes are not comparable with another run's.
-  if (summary.cases == 0) grid.sweep = run.grid.sweep;
-  if (grid.sweep != run.grid.sweep) (grid.sweep ? run.grid : grid).cells.clear();
-  if (!grid.sweep) grid.sweep = run.grid.sweep;
+  // A sweep's cells cannot be added to another run's. Its findings keep their conditions.
+  for (Grid* own : {&grid, &run.grid}) {
+    if (own->sweep) *own = {};
+  }
   seconds += run.seconds;
   merge(std::move(run));
+}
+
+void Report::count_as_failed(const Entry& entry) {
+  for (Summary* counts : {&summary, &subjects[{entry.finding.property, entry.finding.subject}]}) {
+    const int64_t moved = std::min(entry.count, counts->passed);
+    counts->passed -= moved;
+    counts->failed += moved;
+  }
+}
+
+void Report::fail_also_on(const std::set<Kind>& kinds) {
+  for (auto& [key, entry] : entries) {
+    if (entry.status != Status::fresh || fails(entry) || !kinds.contains(entry.finding.kind))
+      continue;
+    count_as_failed(entry);
+    entry.reproduce += fmt::format(" --fail-on {}", name(entry.finding.kind));
+  }
+  fail_on.insert(kinds.begin(), kinds.end());
 }
 
 void Report::stop(ExitStatus status, std::string reason) {
@@ -124,7 +143,7 @@ std::vector<const Entry*> Report::failing() const {
 ExitStatus Report::exit_status() const {
   if (stopped) return *stopped;
   // A campaign may have fewer cases than parts.
-  if (summary.cases == 0 && !(shard && shard->total_cases > 0)) return ExitStatus::bad_input;
+  if (summary.cases == 0 && !(shard && !shard->campaign.empty())) return ExitStatus::bad_input;
   if (summary.cases > 0 && summary.skipped == summary.cases) return ExitStatus::cannot_run;
   const bool failed = summary.failed > 0 || !stale.empty() || !failing().empty();
   return failed ? ExitStatus::failed : ExitStatus::passed;

@@ -48,6 +48,8 @@ struct Entry {
   /// made.
   std::vector<Picture> pictures;
   Table timeline;
+  /// Where in a sweep it shows, if a condition fits.
+  std::string condition;
   /// From the baseline, for a known one.
   std::string reason;
   std::string link;
@@ -64,6 +66,8 @@ struct Unmet {
 struct Stale {
   std::string id;
   std::string file;
+
+  friend bool operator<(const Stale& a, const Stale& b) { return a.id < b.id; }
 };
 
 /// One of the `count` parts that a campaign was split into.
@@ -72,8 +76,8 @@ struct Shard {
 
   int index = 0;
   int count = 1;
-  /// The cases of the whole campaign, which tells its parts from another's.
-  int64_t total_cases = 0;
+  /// A digest of the campaign's cases, which tells its parts from another's. Empty if it has none.
+  std::string campaign;
 };
 
 struct Summary {
@@ -107,7 +111,7 @@ struct Report {
   /// Findings and notes, by id and status.
   std::map<Key, Entry> entries;
   std::vector<Unmet> unmet;
-  std::vector<Stale> stale;
+  std::set<Stale> stale;
   /// Set if the run did not reach its end, with the reason.
   std::optional<ExitStatus> stopped;
   std::string stop_reason;
@@ -123,6 +127,11 @@ struct Report {
   void merge(Report part);
   /// Takes in another run, whose cases are numbered after these.
   void append(Report run);
+  /// Counts the cases of an entry that has only now come to fail as failed. A case that two such
+  /// entries share counts twice, as far as there are passed ones.
+  void count_as_failed(const Entry& entry);
+  /// Lets more kinds of note fail, after the run.
+  void fail_also_on(const std::set<Kind>& kinds);
   /// Keeps the reason that decides the exit status.
   void stop(ExitStatus status, std::string reason);
 

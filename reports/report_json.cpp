@@ -41,7 +41,7 @@ Shard read_shard(const Field& field) {
   const int64_t count = field.at("count").count();
   if (index >= count || count > Shard::max_count)
     field.fail("there is no part {} of {}", index, count);
-  return {static_cast<int>(index), static_cast<int>(count), field.at("total_cases").integer()};
+  return {static_cast<int>(index), static_cast<int>(count), field.at("campaign").text()};
 }
 
 Json origin_json(const Origin& origin) {
@@ -86,6 +86,7 @@ Json entry_json(const Entry& entry) {
   if (!entry.also.empty()) json["also"] = entry.also;
   for (const Picture& picture : entry.pictures) json["pictures"].push_back(picture_json(picture));
   if (!entry.timeline.rows.empty()) json["timeline"] = table_json(entry.timeline);
+  if (!entry.condition.empty()) json["condition"] = entry.condition;
   if (!entry.reason.empty()) json["reason"] = entry.reason;
   if (!entry.link.empty()) json["link"] = entry.link;
   return json;
@@ -106,6 +107,7 @@ Entry read_entry(const Field& field) {
   if (const auto pictures = field.find("pictures"))
     entry.pictures = pictures->items<std::vector<Picture>>(read_picture);
   if (const auto timeline = field.find("timeline")) entry.timeline = read_table(*timeline);
+  if (const auto condition = field.find("condition")) entry.condition = condition->text();
   if (const auto reason = field.find("reason")) entry.reason = reason->text();
   if (const auto link = field.find("link")) entry.link = link->text();
   return entry;
@@ -126,7 +128,7 @@ Json report_json(const Report& report) {
   if (report.stopped) json["stopped"] = report.stop_reason;
   if (const auto& shard = report.shard) {
     json["shard"] = {
-        {"index", shard->index}, {"count", shard->count}, {"total_cases", shard->total_cases}};
+        {"index", shard->index}, {"count", shard->count}, {"campaign", shard->campaign}};
   }
   add_counts(report.summary, json);
   json.update(report.extra);
@@ -146,13 +148,8 @@ Json report_json(const Report& report) {
                            Json{{"property", key.first}, {"subject", key.second}}));
   }
   json["grid"] = grid_json(report.grid);
-  if (const auto& conditions = report.grid.conditions) {
-    json["condition"] = conditions->overall ? Json(*conditions->overall) : Json();
-    for (Json& entry : json["findings"]) {
-      const auto found = conditions->by_id.find(entry["id"].get<std::string>());
-      if (found != conditions->by_id.end()) entry["condition"] = found->second;
-    }
-  }
+  if (const auto& condition = report.grid.condition)
+    json["condition"] = condition->empty() ? Json() : Json(*condition);
   return json;
 }
 
@@ -180,9 +177,10 @@ Report read_report(const Field& field) {
     report.subjects[{item.at("property").text(), item.at("subject").text()}] = read_counts(item);
   }
   report.grid = read_grid(field.at("grid"));
-  report.stale = field.at("stale").items<std::vector<Stale>>([](const Field& item) {
-    return Stale{item.at("id").text(), item.at("file").text()};
-  });
+  for (size_t i = 0; i < field.at("stale").size(); ++i) {
+    report.stale.insert(
+        {field.at("stale").at(i).at("id").text(), field.at("stale").at(i).at("file").text()});
+  }
   for (const auto& [key, value] : field.json().items()) {
     if (std::find(report_keys.begin(), report_keys.end(), key) == report_keys.end())
       report.extra[key] = value;

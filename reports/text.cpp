@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "properties/seeded.h"
 #include "reports/json.h"
 
 namespace rankcheck {
@@ -71,6 +72,11 @@ std::string table_text(const Table& table, std::string_view indent) {
     text += '\n';
   }
   return text;
+}
+
+uint64_t stable_hash(std::string_view text, uint64_t hash) {
+  for (const char letter : text) hash = mix64(hash + static_cast<unsigned char>(letter));
+  return hash;
 }
 
 std::string count_text(int64_t count, std::string_view noun) {

@@ -19,6 +19,9 @@ std::string shell_word(std::string_view text);
 /// Aligned columns under a header, with `indent` before each line.
 std::string table_text(const Table& table, std::string_view indent);
 
+/// Unlike std::hash, the same in every build. `hash` is that of the text before.
+uint64_t stable_hash(std::string_view text, uint64_t hash = 0);
+
 /// `1 case`, `12,345 cases`
 std::string count_text(int64_t count, std::string_view noun);
 

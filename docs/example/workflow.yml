@@ -12,7 +12,7 @@ jobs:
         part: [0, 1, 2, 3]
     steps:
       - uses: actions/checkout@v4
-      # With rankcheck in third_party/rankcheck. For subjects of your own, build your program instead.
+      # With rankcheck in third_party/rankcheck. For subjects of your own, use your program in both jobs.
       - name: Search a quarter of the cases
         env:
           PART: ${{ matrix.part }}

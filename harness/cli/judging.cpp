@@ -131,6 +131,16 @@ CampaignOptions Judging::campaign_options(const Session& session,
   return options_;
 }
 
+void Judging::require_kept(const std::vector<std::string>& inputs) const {
+  for (const std::string& output : publisher_->outputs()) {
+    for (const std::string& input : inputs) {
+      if (std::error_code absent; std::filesystem::equivalent(input, output, absent)) {
+        throw BadInput("{} is an input, which a report would replace", input);
+      }
+    }
+  }
+}
+
 Report Judging::rerun(const Session& session, std::vector<Baseline::Known>& entries,
                       const std::string& file, const Replay& replay) const {
   std::vector<LoadedCase> simulated;
@@ -142,7 +152,12 @@ Report Judging::rerun(const Session& session, std::vector<Baseline::Known>& entr
         return known.id.starts_with(fmt::format("{}/{}/", property->name(), subject.name));
       });
     };
-    if (std::ranges::none_of(properties, has_subject)) return true;
+    if (std::ranges::none_of(properties, has_subject)) {
+      throw CannotRun(
+          "{}: {} was not found, and this program lacks the subject to look for it; give the "
+          "baseline to the program that made the report",
+          file, known.id);
+    }
     Case given = under_key(fmt::format("{}: the case of {}", file, known.id), [&] {
       Case read = read_case(Field(known.shrunk_case), session.registry);
       require_memory(session.registry.property(read.property), read);

@@ -37,6 +37,9 @@ class Judging {
   /// Also reads the baseline, and checks that the reports can be written and would replace no case.
   CampaignOptions campaign_options(const Session& session, std::span<const LoadedCase> given);
 
+  /// Throws BadInput if a report would replace one of these files.
+  void require_kept(const std::vector<std::string>& inputs) const;
+
   /// Holds the report to the baseline, writes and prints it, and sets the exit status. Without
   /// `replay`, a baseline's mismatches with a backend are not looked for.
   void finish(Session& session, Report& report, const Replay& replay = {});

@@ -18,8 +18,9 @@ void add_report_command(CLI::App& app, Session& session) {
   arguments->judging.add_to(command, Judging::Split::never);
   command.callback([arguments, &session] {
     const CampaignOptions options = arguments->judging.campaign_options(session, {});
+    arguments->judging.require_kept(arguments->files);
     Report report = merge_report_files(arguments->files);
-    report.fail_on.insert(options.fail_on.begin(), options.fail_on.end());
+    report.fail_also_on(options.fail_on);
     const InterruptScope interruptible;
     arguments->judging.finish(session, report);
   });

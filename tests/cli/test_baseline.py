@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import PASSING, UNEVEN, check, run, run_reporting, validator, with_input
+from support import OWN_PROGRAM, PASSING, UNEVEN, check, run, run_reporting, validator, with_input
 
 ID = "float8-gather/unpadded/collective-mismatch/subject/all_gather"
 EVEN = with_input(UNEVEN, shape=[3, 2])
@@ -66,6 +66,34 @@ def test_updating_keeps_reasons_and_entries_that_were_not_looked_for(baseline):
     entries = {entry["id"]: entry for entry in json.loads(baseline.read_text())["entries"]}
     assert len(entries) == 2
     assert (entries[ID]["reason"], entries[ID]["link"]) == ("déjà vu", "T-1")
+
+
+def test_whichever_part_runs_the_subject_sees_that_an_entry_is_gone(tmp_path, baseline):
+    edit(baseline, case=EVEN)
+    files = [tmp_path / f"{part}.json" for part in range(3)]
+    for part, file in enumerate(files):
+        run(*check(EVEN, EVEN), "--baseline", baseline, "--shard", f"{part}/3", "--report", file)
+    result, report = run_reporting(tmp_path, "report", *files)
+    assert (result.returncode, len(report["stale"])) == (1, 1)
+
+
+def test_a_report_is_held_to_the_baseline_given_now(tmp_path, baseline):
+    known, other = tmp_path / "known.json", tmp_path / "other.json"
+    run(*check(UNEVEN), "--baseline", baseline, "--report", known)
+    other.write_text('{"format": 1, "entries": []}')
+    result, report = run_reporting(tmp_path, "report", known, "--baseline", other)
+    assert result.returncode == report["summary"]["failed"] == 1
+    assert run("report", known, "--baseline", other, "--update-baseline").returncode == 0
+    assert ids(other) == [ID]
+
+
+def test_a_program_without_the_subject_does_not_pass_its_entry(tmp_path, baseline):
+    own = {**EVEN, "property": "redistribute", "subject": "throws", "args": {"to": ["R"]}}
+    edit(baseline, id="redistribute/throws/crash/subject/x", case=own)
+    path = tmp_path / "own.json"
+    for options, status in [([], 3), (["--baseline", baseline], 1)]:
+        run(*check(own), *options, "--report", path, program=OWN_PROGRAM)
+        assert run("report", path, "--baseline", baseline).returncode == status
 
 
 def test_a_baseline_does_not_excuse_an_unmet_expect(baseline):

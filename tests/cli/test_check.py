@@ -96,6 +96,15 @@ def test_a_note_fails_only_when_asked_to(tmp_path):
     assert subprocess.run(note["reproduce"], shell=True, capture_output=True).returncode == 1
 
 
+def test_a_note_can_be_made_to_fail_after_the_run(tmp_path):
+    run(*check(ORDERED), "--report", tmp_path / "run.json")
+    fail_on = ["--fail-on", "order-dependent"]
+    _, later = run_reporting(tmp_path, "report", tmp_path / "run.json", *fail_on)
+    _, at_once = run_reporting(tmp_path, *check(ORDERED), *fail_on)
+    for key in ("exit_status", "summary", "subjects", "notes"):
+        assert later[key] == at_once[key]
+
+
 def test_a_recording_that_differs_is_reported_whole(tmp_path):
     recording = {**ORDERED, "outputs": [[2**24 + 2], [2**24 + 2], [2**24]]}
     _, report = run_reporting(tmp_path, *check(recording))

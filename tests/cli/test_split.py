@@ -37,6 +37,34 @@ def test_a_missing_repeated_or_foreign_part_is_no_pass(tmp_path):
     assert "different campaigns" in run("report", first, other).stderr
 
 
+@pytest.mark.parametrize("other", [["--world", "2..9"], ["--profile", "gloo"], ["equal-shards"]])
+def test_a_part_of_another_search_with_as_many_cases_is_refused(tmp_path, other):
+    files = parts(tmp_path, FUZZ, [0], 2) + parts(tmp_path, [*FUZZ, *other], [1], 2)
+    assert "different campaigns" in run("report", *files).stderr
+
+
+def test_parts_merge_though_their_corpus_grew_between_them(tmp_path):
+    files = parts(tmp_path, [*FUZZ, "--corpus", tmp_path / "corpus"], [0, 1], 2)
+    merged = run_reporting(tmp_path, "report", *files)[1]
+    assert timeless(merged) == timeless(run_reporting(tmp_path, *FUZZ)[1])
+
+
+def test_merged_sweeps_keep_each_findings_condition(tmp_path):
+    for subject in ("unguarded-amax", "unpadded"):
+        grid = ["--world", "1..8", "--size", "1..16", "--report", tmp_path / f"{subject}.json"]
+        run("sweep", "float8-gather", "--subject", subject, *grid)
+    _, report = run_reporting(tmp_path, "report", *tmp_path.glob("*.json"))
+    assert [f["condition"] for f in report["findings"]] == ["empty_shard", "rows % world != 0"]
+    assert "condition" not in report
+
+
+def test_converting_never_replaces_the_report(tmp_path):
+    path = tmp_path / "report.json"
+    run(*check(PASSING), "--report", path)
+    assert run("report", path, "--html", path).returncode == 2
+    assert run("report", path).returncode == 0
+
+
 def test_separate_runs_add_up_and_a_file_that_is_no_report_is_named(tmp_path):
     paths = [tmp_path / "a.json", tmp_path / "b.json"]
     run(*check(PASSING, UNEVEN), "--report", paths[0])
@@ -84,7 +112,7 @@ def test_under_mpirun_each_rank_takes_a_part(tmp_path):
 def test_the_variables_of_other_launchers_pick_the_part(tmp_path, variables):
     run(*check(PASSING), "--report", tmp_path / "out.json", env={**os.environ, **variables})
     shard = json.loads((tmp_path / "out.1.json").read_text())["shard"]
-    assert shard == {"index": 1, "count": 2, "total_cases": 1}
+    assert (shard["index"], shard["count"]) == (1, 2)
 
 
 def test_searches_can_share_a_corpus(tmp_path):
