@@ -38,8 +38,8 @@ class ListingReader {
   }
 
   bool key(std::string& key) {
+    field_ = depth_ == 2 ? key : "";
     if (depth_ == 1) tensor_ = {std::move(key)};
-    field_ = depth_ == 2 ? std::move(key) : "";
     return true;
   }
 

@@ -86,12 +86,14 @@ class ModelReader {
     if (!std::ranges::is_sorted(tensors, {}, &ModelTensor::name))
       std::ranges::stable_sort(tensors, {}, &ModelTensor::name);
     // A folder may hold one model in several precisions.
-    const auto repeats = std::ranges::unique(tensors, [&](const auto& a, const auto& b) {
-      if (a.name != b.name || a.shape == b.shape) return a.name == b.name;
-      throw BadInput("{}: \"{:.200}\" is {} in one file and {} in another; name one model's file",
-                     path.string(), a.name, to_string(a.shape), to_string(b.shape));
-    });
-    tensors.erase(repeats.begin(), repeats.end());
+    const auto repeats =
+        std::unique(tensors.begin(), tensors.end(), [&](const auto& a, const auto& b) {
+          if (a.name != b.name || a.shape == b.shape) return a.name == b.name;
+          throw BadInput(
+              "{}: \"{:.200}\" is {} in one file and {} in another; name one model's file",
+              path.string(), a.name, to_string(a.shape), to_string(b.shape));
+        });
+    tensors.erase(repeats, tensors.end());
     return std::move(model_);
   }
 

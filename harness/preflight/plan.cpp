@@ -135,8 +135,10 @@ struct Member {
   NumberedName name;
 
   auto key() const {
-    return std::tie(name.skeleton, parameter.shape, parameter.fsdp, parameter.tp, parameter.float8,
-                    parameter.muon);
+    const auto dim = [](const Placement& of) { return of.is_shard() ? of.dim : -1; };
+    return std::tuple<const std::string&, const Shape&, int, int, bool, bool>(
+        name.skeleton, parameter.shape, dim(parameter.fsdp), dim(parameter.tp), parameter.float8,
+        parameter.muon);
   }
 };
 
