@@ -132,11 +132,18 @@ std::string Report::trouble() const {
                                                  : "";
 }
 
+std::vector<const Entry*> Report::ranked() const {
+  std::vector<const Entry*> all;
+  all.reserve(entries.size());
+  for (const auto& [key, entry] : entries) all.push_back(&entry);
+  std::stable_sort(all.begin(), all.end(),
+                   [](const Entry* a, const Entry* b) { return a->priority < b->priority; });
+  return all;
+}
+
 std::vector<const Entry*> Report::failing() const {
-  std::vector<const Entry*> found;
-  for (const auto& [key, entry] : entries) {
-    if (fails(entry)) found.push_back(&entry);
-  }
+  std::vector<const Entry*> found = ranked();
+  std::erase_if(found, [&](const Entry* entry) { return !fails(*entry); });
   return found;
 }
 

@@ -44,6 +44,8 @@ struct Entry {
   /// For a finding in Python code: a program that shows it, and other subjects with its root cause.
   std::string script;
   std::vector<std::string> also;
+  /// Where a command ranks its findings: from 1 for the worst.
+  int64_t priority = 0;
   /// Of the case that the message describes: who holds what, and the collectives that each rank
   /// made.
   std::vector<Picture> pictures;
@@ -137,6 +139,8 @@ struct Report {
 
   /// Whether the entry is one that fails the run.
   bool fails(const Entry& entry) const;
+  /// By priority, then by id.
+  std::vector<const Entry*> ranked() const;
   std::vector<const Entry*> failing() const;
   ExitStatus exit_status() const;
   /// Why the exit status is neither 0 nor 1; otherwise empty.

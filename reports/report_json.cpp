@@ -84,6 +84,7 @@ Json entry_json(const Entry& entry) {
   if (entry.shrunk) json["shrunk"] = finding_json(*entry.shrunk);
   if (!entry.script.empty()) json["script"] = entry.script;
   if (!entry.also.empty()) json["also"] = entry.also;
+  if (entry.priority != 0) json["priority"] = entry.priority;
   for (const Picture& picture : entry.pictures) json["pictures"].push_back(picture_json(picture));
   if (!entry.timeline.rows.empty()) json["timeline"] = table_json(entry.timeline);
   if (!entry.condition.empty()) json["condition"] = entry.condition;
@@ -104,6 +105,7 @@ Entry read_entry(const Field& field) {
   if (const auto script = field.find("script")) entry.script = script->text();
   if (const auto also = field.find("also"))
     entry.also = also->items<std::vector<std::string>>(&Field::text);
+  if (const auto priority = field.find("priority")) entry.priority = priority->count();
   if (const auto pictures = field.find("pictures"))
     entry.pictures = pictures->items<std::vector<Picture>>(read_picture);
   if (const auto timeline = field.find("timeline")) entry.timeline = read_table(*timeline);
@@ -134,8 +136,8 @@ Json report_json(const Report& report) {
   json.update(report.extra);
   for (const char* list : {"findings", "notes", "unmet", "stale", "subjects"})
     json[list] = Json::array();
-  for (const auto& [key, entry] : report.entries) {
-    json[is_note(entry.finding.kind) ? "notes" : "findings"].push_back(entry_json(entry));
+  for (const Entry* entry : report.ranked()) {
+    json[is_note(entry->finding.kind) ? "notes" : "findings"].push_back(entry_json(*entry));
   }
   for (const auto& [origin, expected, found] : report.unmet) {
     json["unmet"].push_back({{"case", origin_json(origin)},

@@ -18,11 +18,11 @@ class TerminalWriter {
     std::vector<const Entry*> notes;
     std::vector<const Entry*> tolerated;
     std::vector<const Entry*> failing;
-    for (const auto& [key, entry] : report_.entries) {
-      (report_.fails(entry)            ? failing
-       : entry.status == Status::fresh ? notes
-                                       : tolerated)
-          .push_back(&entry);
+    for (const Entry* entry : report_.ranked()) {
+      (report_.fails(*entry)            ? failing
+       : entry->status == Status::fresh ? notes
+                                        : tolerated)
+          .push_back(entry);
     }
     write_notes(std::move(notes));
     std::stable_sort(tolerated.begin(), tolerated.end(), [](const Entry* a, const Entry* b) {
@@ -93,6 +93,8 @@ class TerminalWriter {
           "   = the case passes under the ideal profile, so the backend's way of reducing is the "
           "cause");
     }
+    if (in_full && !entry.also.empty())
+      line("   = also in: {}", printable(fmt::to_string(fmt::join(entry.also, ", "))));
     if (in_full && entry.shrunk) line("   = shrunk: {}", printable(entry.shrunk->message));
     if (in_full) line("   = reproduce: {}", printable(entry.reproduce));
     text_ += '\n';

@@ -12,7 +12,7 @@ using Precision = std::optional<DType>;
 
 /// A case, made ready to run.
 struct Trial {
-  Trial(Case given, Precision precision = {});
+  Trial(Case given_case, Precision stand_in = {});
 
   Case given;
   Precision precision;
@@ -54,6 +54,8 @@ struct ShardedRun {
 struct Code {
   std::function<PlainRun(const Trial&)> plain;
   std::function<ShardedRun(const Trial&)> sharded;
+  /// Tells apart the pieces of code that one search is given.
+  const void* identity = nullptr;
 };
 
 /// What terms under these placements stand for: their reduction under `ideal`, but that an average

@@ -22,6 +22,14 @@ double largest_finite(const Tensor& tensor) {
   return largest;
 }
 
+bool has_infinity(const Input& input) {
+  return std::any_of(input.terms.begin(), input.terms.end(), [](const Tensor& term) {
+    const std::vector<double> values = term.values();
+    return std::any_of(values.begin(), values.end(),
+                       [](double value) { return std::isinf(value); });
+  });
+}
+
 Tensor permuted_along(const Tensor& tensor, size_t dim, const std::vector<int64_t>& order) {
   const int64_t inner = count_elements(tensor.shape(), dim + 1, tensor.shape().size());
   Tensor result = tensor;
@@ -172,7 +180,12 @@ std::optional<Kind> Excuses::of(size_t result, int64_t index) {
   if (std::isfinite(plain) && std::isfinite(actual)) {
     const bool exact = !is_floating(pair.actual.dtype()) && !inputs.empty() &&
                        !any_input([](const Input& input) { return is_floating(input.dtype); });
-    return !exact && is_rounding(result, index) ? std::optional(Kind::rounding) : std::nullopt;
+    if (exact) return std::nullopt;
+    if (is_rounding(result, index)) return Kind::rounding;
+    // The NaN of an expansion may have gone into a comparison.
+    const bool expands =
+        inputs.size() > 1 && any_input(has_infinity) && is_expansion(result, index);
+    return expands ? std::optional(Kind::order_dependent) : std::nullopt;
   }
   if (std::isnan(actual) && is_expansion(result, index)) return Kind::order_dependent;
   const Rerun* wide = rerun(Way::in_float64, result);

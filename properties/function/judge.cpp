@@ -89,7 +89,9 @@ Judgement judge_run(const Code& code, const Trial& trial, const PlainRun& plain,
     }
     compare_values(code, trial, *results, verdict);
     for (const PairedResult& pair : *results) {
-      judgement.stays_distributed |= stays_distributed(trial, pair);
+      if (!stays_distributed(trial, pair)) continue;
+      judgement.stays_distributed = true;
+      judgement.stays_pending |= !mesh_dims(pair.held.placements, Placement::Kind::partial).empty();
     }
   }
   return judgement;

@@ -8,8 +8,9 @@ struct Judgement {
   Verdict verdict;
   /// Why the plain call does not take the case, which then has no verdict.
   std::optional<std::string> rejection;
-  /// Whether some result that the code computed is still sharded or Partial.
+  /// Whether some result that the code computed is still sharded or Partial, and the latter alone.
   bool stays_distributed = false;
+  bool stays_pending = false;
 };
 
 /// Whether the code gives on the ranks what it gives on whole tensors. A finding has its cause.

@@ -38,6 +38,11 @@ class LayoutDrawer {
         lead_(inputs_[draw.chance(0.6) ? 0 : draw.below(inputs_.size())]) {}
 
   void place() {
+    if (theme_ == Theme::leading) {
+      for (Input& input : inputs_) input.placements.resize(mesh_.ndim());
+      if (!inputs_[0].shape.empty()) inputs_[0].placements[0] = Placement::shard(0);
+      return;
+    }
     lead_.placements = themed_placements(lead_);
     for (Input& input : inputs_) {
       if (&input == &lead_) continue;
@@ -82,6 +87,7 @@ class LayoutDrawer {
  private:
   int64_t sharded_length(int64_t degree) {
     switch (theme_) {
+      case Theme::leading:
       case Theme::even: return degree * draw_.pick({1, 2, 2});
       case Theme::uneven: return degree * draw_.pick({2, 3}) - 1;
       case Theme::empty: return draw_.between(1, degree - 1);

@@ -4,9 +4,12 @@
 
 namespace rankcheck {
 
-/// What a layout is drawn to try. A search goes through these in turn, so that a short one misses
-/// none.
-enum class Theme : uint8_t { even, sum, uneven, max, empty, min, nested, avg, mixed };
+/// What a layout is drawn to try. A search goes through the first `theme_count` in turn, so that a
+/// short one misses none. `leading` shards only the first dim of the first input.
+enum class Theme : uint8_t { even, sum, uneven, max, empty, min, nested, avg, mixed, leading };
+
+inline constexpr std::array<std::string_view, 10> theme_names = {
+    "even", "sum", "uneven", "max", "empty", "min", "nested", "avg", "mixed", "leading"};
 
 inline constexpr int theme_count = 9;
 

@@ -1,5 +1,7 @@
 #include "properties/function/search.h"
 
+#include "properties/judge/unexplained.h"
+
 namespace rankcheck {
 namespace {
 
@@ -26,6 +28,29 @@ bool has_placement(const Case& given, Placement::Kind kind) {
   });
 }
 
+/// The code's first result, if each of its elements follows from that element of the input alone,
+/// as far as a call on the input in another order shows.
+std::optional<Tensor> elementwise_table(const Code& code, const Trial& trial) {
+  const int64_t count = trial.whole[0].numel();
+  // An odd factor makes a permutation that parts all neighbours.
+  const auto moved = [&](int64_t index) { return (index * 40503 + 1) % count; };
+  Trial shuffled = trial;
+  for (int64_t i = 0; i < count; ++i) shuffled.whole[0].set_bits(moved(i), trial.whole[0].bits(i));
+  std::vector<Tensor> tables;
+  for (const Trial* each : {&trial, &std::as_const(shuffled)}) {
+    const PlainRun run = code.plain(*each);
+    if (run.results.empty() || !run.unspecified.empty() || run.results[0].shape != Shape{count}) {
+      return std::nullopt;
+    }
+    tables.push_back(run.results[0].tensor);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    if (!equivalent(tables[0].dtype(), tables[0].bits(i), tables[1].bits(moved(i))))
+      return std::nullopt;
+  }
+  return tables[0];
+}
+
 Finding about(const Case& given, Finding finding) {
   finding.property = given.property;
   finding.subject = given.subject;
@@ -38,7 +63,8 @@ std::vector<ValueStyle> further_styles(Random& random, const Case& given, bool s
   using enum ValueStyle;
   if (!stays_distributed) return {random.pick({special, special, special, edges, ties})};
   const ValueStyle benign = random.pick({ties, ties, fractions, example});
-  if (has_placement(given, Placement::Kind::partial)) return {benign, packed, special, edges};
+  if (has_placement(given, Placement::Kind::partial))
+    return {benign, packed, random.pick({nans, nans, special}), edges};
   return {benign, special, edges};
 }
 
@@ -50,36 +76,78 @@ Case Search::blank_case() const {
 
 Search::Progress Search::explore(const Code& code, std::span<const Tensor> examples,
                                  std::span<const Mesh> meshes, int64_t cases, bool backward) {
-  if (examples.empty() || meshes.empty()) throw BadInput("a search needs an example and a mesh");
-  const DrawOptions unused;
   Progress progress;
   // Code that rejects nearly everything must not keep the search going.
-  for (int64_t left = cases + theme_count; progress.cases < cases && left > 0; --left) {
-    const int64_t layout = layouts_++;
-    Draw draw(mix64(options_.seed) + layout, unused);
-    Case drawn = blank_case();
+  for (int64_t layout = 0; progress.cases < cases && layout < cases + theme_count; ++layout) {
     // There is an odd number of themes, so each takes turns with and without gradients.
-    if (backward && layout % 2 == 1) drawn.args.set("backward", int64_t{1});
-    const auto theme = static_cast<Theme>(layout % theme_count);
-    const size_t first = draw.pick({0, 0, 0, 0, 0, 1, 1, 4});
-    for (const Attempt& attempt : std::span(layout_attempts).subspan(first)) {
-      draw_layout_like(draw, examples, meshes, theme, attempt.resizing, drawn);
-      const bool partial = has_placement(drawn, Placement::Kind::partial);
-      if (!partial && !has_placement(drawn, Placement::Kind::shard)) break;
-      drawn.profile = partial ? Profile::ideal() : options_.profile;
-      draw_values_like(draw, examples, attempt.style, attempt.keep_integers, drawn);
-      const std::optional<Judgement> result = judge(code, drawn, progress);
-      if (!result) continue;
-      if (result->verdict.finding || result->verdict.skipped()) break;
-      for (const ValueStyle style : further_styles(draw, drawn, result->stays_distributed)) {
-        draw_values_like(draw, examples, style, attempt.keep_integers, drawn);
-        judge(code, drawn, progress);
-      }
-      break;
-    }
+    judge_layout(code, examples, meshes, static_cast<Theme>(layout % theme_count),
+                 backward && layout % 2 == 1, progress);
   }
   ++sources_;
   return progress;
+}
+
+Search::Progress Search::explore_layout(const Code& code, std::span<const Tensor> examples,
+                                        std::span<const Mesh> meshes, Theme theme, bool backward) {
+  Progress progress;
+  judge_layout(code, examples, meshes, theme, backward, progress);
+  ++sources_;
+  return progress;
+}
+
+void Search::judge_layout(const Code& code, std::span<const Tensor> examples,
+                          std::span<const Mesh> meshes, Theme theme, bool backward,
+                          Progress& progress) {
+  if (examples.empty() || meshes.empty()) throw BadInput("a search needs an example and a mesh");
+  const DrawOptions unused;
+  Draw draw(mix64(options_.seed) + layouts_++, unused);
+  Case drawn = blank_case();
+  if (backward) drawn.args.set("backward", int64_t{1});
+  const size_t first = draw.pick({0, 0, 0, 0, 0, 1, 1, 4});
+  for (const Attempt& attempt : std::span(layout_attempts).subspan(first)) {
+    draw_layout_like(draw, examples, meshes, theme, attempt.resizing, drawn);
+    const bool partial = has_placement(drawn, Placement::Kind::partial);
+    if (!partial && !has_placement(drawn, Placement::Kind::shard)) return;
+    drawn.profile = partial ? Profile::ideal() : options_.profile;
+    draw_values_like(draw, examples, attempt.style, attempt.keep_integers, drawn);
+    const std::optional<Judgement> result = judge(code, drawn, progress);
+    if (!result) continue;
+    if (result->verdict.finding || result->verdict.skipped()) return;
+    for (const ValueStyle style : further_styles(draw, drawn, result->stays_distributed)) {
+      draw_values_like(draw, examples, style, attempt.keep_integers, drawn);
+      judge(code, drawn, progress);
+    }
+    return;
+  }
+}
+
+std::optional<Search::ExtremumRule> Search::tabulate(const Code& code, DType dtype,
+                                                     ReduceOp before) {
+  Case given = blank_case();
+  given.mesh = Mesh{2};
+  given.profile = Profile::ideal();
+  const auto with_terms = [&](const Tensor& a, const Tensor& b) {
+    given.inputs = {{dtype, a.shape(), {Placement::partial(before)}, {}, {a, b}}};
+    return given;
+  };
+  std::optional<ExtremumRule> rule;
+  const Tensor values = all_values(dtype);
+  const Trial trial(with_terms(values, values));
+  if (const std::optional<Tensor> table = elementwise_table(code, trial)) {
+    const ShardedRun run = code.sharded(trial);
+    const Placement kept = run.stopped ? Placement() : run.ranks.at(0).at(0).placements.at(0);
+    if (kept.is_partial() && !has_pending_sum({kept})) {
+      rule = {kept.op, refute_extremum_rule(dtype, *table, before, kept.op)};
+    }
+  }
+  const Counterexamples found = rule ? rule->counterexamples : Counterexamples();
+  Progress progress;
+  for (const std::optional<ValuePair>& pair : {found.finite, found.nonfinite}) {
+    const auto term = [&](Bits bits) { return values.view(static_cast<int64_t>(bits), {1}); };
+    if (pair) judge(code, with_terms(term(pair->first), term(pair->second)), progress);
+  }
+  ++sources_;
+  return rule;
 }
 
 Search::Progress Search::try_case(const Code& code, const Mesh& mesh, Args args) {
@@ -106,6 +174,8 @@ std::optional<Judgement> Search::judge(const Code& code, const Case& given, Prog
   ++progress.cases;
   if (!judgement.verdict.skipped()) {
     ++progress.compared;
+    progress.failed += static_cast<int>(judgement.verdict.finding.has_value());
+    progress.pending += static_cast<int>(judgement.stays_pending);
     progress.backward += static_cast<int>(given.args.has("backward"));
     progress.distributed += static_cast<int>(judgement.stays_distributed);
   }
@@ -114,37 +184,47 @@ std::optional<Judgement> Search::judge(const Code& code, const Case& given, Prog
 }
 
 void Search::record(const Code* code, const Case& given, Verdict verdict) {
-  Judged judged{given.profile, {.nonfinite = has_nonfinite_input(given)}, std::move(verdict.notes)};
+  Judged judged{given.property,
+                given.profile,
+                {.nonfinite = has_nonfinite_input(given)},
+                std::move(verdict.notes)};
   for (const Input& input : given.inputs) {
     judged.traits.include(input.shape, given.mesh, input.placements);
   }
   for (Finding& note : judged.notes) note = about(given, std::move(note));
   if (verdict.finding) {
     const auto triggers = [&](const Case& of) { return code ? triggers_of(of) : Triggers(); };
-    judged.fault = known_fault(*verdict.finding, triggers(given));
+    judged.fault = known_fault(*verdict.finding, triggers(given), code);
     if (!judged.fault) {
       Failure failure{given, std::move(*verdict.finding)};
       if (code != nullptr)
         failure = shrink_failure(*code, std::move(failure), options_.shrink_runs);
       judged.fault = faults_.size();
-      faults_.push_back({failure, triggers(failure.given), sources_});
+      faults_.push_back(
+          {failure, triggers(failure.given), sources_, code ? code->identity : nullptr});
     }
   }
   judged_.push_back(std::move(judged));
 }
 
-std::optional<size_t> Search::known_fault(const Finding& finding, Triggers triggers) const {
+std::optional<size_t> Search::known_fault(const Finding& finding, Triggers triggers,
+                                          const Code* code) const {
   std::optional<size_t> best;
   for (size_t index = 0; index < faults_.size(); ++index) {
     const Fault& known = faults_[index];
     if (!is_alike(finding, known.finding) || (known.triggers & ~triggers).any()) continue;
+    // Only the same code's wrong value accounts for a failure with NaN.
+    if (finding.kind != known.finding.kind && (code == nullptr || code->identity != known.code))
+      continue;
     if (!best || known.triggers.count() < faults_[*best].triggers.count()) best = index;
   }
   return best;
 }
 
 size_t Search::representative(size_t fault) const {
-  return known_fault(faults_[fault].finding, faults_[fault].triggers).value_or(fault);
+  const Fault& own = faults_[fault];
+  const size_t plainest = known_fault(own.finding, own.triggers, nullptr).value_or(fault);
+  return faults_[plainest].code == own.code ? plainest : fault;
 }
 
 Finding labelled_finding(const Search::Fault& fault) {

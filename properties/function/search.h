@@ -1,5 +1,6 @@
 #pragma once
 
+#include "properties/function/extremum_rule.h"
 #include "properties/function/layouts.h"
 #include "properties/function/shrinking.h"
 #include "properties/function/values.h"
@@ -20,6 +21,7 @@ class Search {
  public:
   /// A case that was judged. Its finding, if it has one, is `faults()[*fault]`.
   struct Judged {
+    std::string property;
     Profile profile;
     Traits traits;
     std::vector<Finding> notes;
@@ -28,17 +30,27 @@ class Search {
 
   struct Fault : Failure {
     Triggers triggers;
-    /// Which call of `explore` or `try_case` found it, counted from 0.
+    /// Which call of a method that judges found it, counted from 0.
     size_t source;
+    const void* code;
   };
 
   struct Progress {
     /// Cases that were judged, and of them those whose values were compared or that failed.
     int64_t cases = 0;
     int64_t compared = 0;
-    /// Of those, the ones with gradients, and the ones whose results stayed sharded or Partial.
+    /// Of those, the ones that failed, that had gradients, whose results stayed sharded or Partial,
+    /// and whose results stayed Partial.
+    int64_t failed = 0;
     int64_t backward = 0;
     int64_t distributed = 0;
+    int64_t pending = 0;
+  };
+
+  /// What an op that keeps a Partial maximum or minimum makes of it, and where that is wrong.
+  struct ExtremumRule {
+    ReduceOp after;
+    Counterexamples counterexamples;
   };
 
   explicit Search(SearchOptions options) : options_(std::move(options)) {}
@@ -47,6 +59,14 @@ class Search {
   /// half of them have that arg.
   Progress explore(const Code& code, std::span<const Tensor> examples, std::span<const Mesh> meshes,
                    int64_t cases, bool backward);
+
+  /// Judges one layout, with several sets of values.
+  Progress explore_layout(const Code& code, std::span<const Tensor> examples,
+                          std::span<const Mesh> meshes, Theme theme, bool backward);
+
+  /// Decides the rule for all values of a 16-bit dtype, and judges its counterexamples as cases.
+  /// Nothing unless the code maps one tensor elementwise and keeps it a Partial maximum or minimum.
+  std::optional<ExtremumRule> tabulate(const Code& code, DType dtype, ReduceOp before);
 
   /// Judges code that brings its own tensors. Callers give the simplest cases first.
   Progress try_case(const Code& code, const Mesh& mesh, Args args);
@@ -57,7 +77,7 @@ class Search {
   const SearchOptions& options() const { return options_; }
   const std::vector<Judged>& judged() const { return judged_; }
   const std::vector<Fault>& faults() const { return faults_; }
-  /// The finding that stands for a fault: of those alike, the one that needs the fewest triggers.
+  /// The finding that stands for a fault: of the same code's, the one with the fewest triggers.
   size_t representative(size_t fault) const;
   /// How many variations the plain call rejected, and why it did the first.
   int64_t dropped() const { return dropped_; }
@@ -65,10 +85,13 @@ class Search {
 
  private:
   Case blank_case() const;
+  void judge_layout(const Code& code, std::span<const Tensor> examples,
+                    std::span<const Mesh> meshes, Theme theme, bool backward, Progress& progress);
   /// Nothing if the plain call rejects the case.
   std::optional<Judgement> judge(const Code& code, const Case& given, Progress& progress);
   void record(const Code* code, const Case& given, Verdict verdict);
-  std::optional<size_t> known_fault(const Finding& finding, Triggers triggers) const;
+  std::optional<size_t> known_fault(const Finding& finding, Triggers triggers,
+                                    const Code* code) const;
 
   SearchOptions options_;
   std::vector<Judged> judged_;

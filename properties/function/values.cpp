@@ -105,6 +105,8 @@ void draw_values_like(Random& random, std::span<const Tensor> examples, ValueSty
     if (!is_floating(dtype)) continue;
     if (style == ValueStyle::special && (examples.size() == 1 || random.chance(0.7))) {
       plant_special_values(random, input.terms, Planting::exact);
+    } else if (style == ValueStyle::nans) {
+      scatter_patterns(random, input.terms, 0.25, {NAN});
     } else if (style == ValueStyle::packed) {
       scatter_patterns(random, input.terms, 0.4, {NAN, NAN, HUGE_VAL, -HUGE_VAL, -0.0, 0, 1, -1});
     } else if (style == ValueStyle::edges) {

@@ -11,6 +11,7 @@ enum class ValueStyle : uint8_t {
   fractions,  ///< Between 0 and 1, which most domains include.
   ties,       ///< Only -1, 0 and 1.
   special,    ///< Ordinary, with a few NaN, Inf or -0, each on one rank.
+  nans,       ///< Ordinary, with many NaN and no Inf to drown them in a sum.
   packed,     ///< Every element of every term is a pattern of its own, many of them special.
   edges,      ///< Near the limits of the dtype.
 };

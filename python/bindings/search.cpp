@@ -6,6 +6,7 @@
 #include "properties/transfer_plan/transfer_plan.h"
 #include "python/bindings/module.h"
 #include "reports/case_json.h"
+#include "reports/element_json.h"
 #include "reports/finding_json.h"
 #include "reports/profile_json.h"
 #include "reports/report.h"
@@ -18,6 +19,13 @@ using Settings = std::map<std::string, std::variant<int64_t, Sizes>>;
 
 Shape shape_from(const Sizes& sizes) { return {sizes.begin(), sizes.end()}; }
 Sizes sizes_from(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+std::vector<Mesh> meshes_from(const std::vector<Sizes>& sizes) {
+  std::vector<Mesh> meshes;
+  meshes.reserve(sizes.size());
+  for (const Sizes& mesh : sizes) meshes.emplace_back(shape_from(mesh));
+  return meshes;
+}
 
 std::optional<Finding> finding_from(nb::handle dict) {
   if (dict.is_none()) return std::nullopt;
@@ -38,7 +46,23 @@ Code code_from(nb::handle object) {
                       finding_from(outcome.attr("finding")),
                       nb::cast<bool>(outcome.attr("differs_from_ideal"))};
   };
-  return {plain, sharded};
+  return {plain, sharded, object.ptr()};
+}
+
+nb::object tabulate_rule(Search& search, nb::handle code, std::string_view dtype_name,
+                         std::string_view op) {
+  const DType dtype = parse_dtype(dtype_name);
+  const auto rule = search.tabulate(code_from(code), dtype, parse_reduce_op(op));
+  if (!rule) return nb::none();
+  Json pairs = Json::array();
+  for (const auto& pair : {rule->counterexamples.finite, rule->counterexamples.nonfinite}) {
+    if (pair)
+      pairs.push_back({element_json(dtype, pair->first), element_json(dtype, pair->second)});
+  }
+  return to_python({{"dtype", name(dtype)},
+                    {"input", op},
+                    {"output", name(rule->after)},
+                    {"counterexamples", pairs}});
 }
 
 /// What one rank serves from, and the rows of global offset, local offset and length.
@@ -101,10 +125,12 @@ Report search_report(const Search& search, const std::string& file, const std::s
   Report report{.command = "torch-check", .seed = options.seed};
   std::set<size_t> shown;
   for (const Search::Judged& judged : search.judged()) {
+    const Case counted{
+        .property = judged.property, .subject = options.subject, .profile = judged.profile};
     Verdict verdict{.notes = judged.notes};
     Origin origin{report.summary.cases, file};
     if (!judged.fault) {
-      report.add({.profile = judged.profile}, judged.traits, std::move(verdict), origin);
+      report.add(counted, judged.traits, std::move(verdict), origin);
       continue;
     }
     const size_t index = search.representative(*judged.fault);
@@ -113,7 +139,7 @@ Report search_report(const Search& search, const std::string& file, const std::s
     const bool is_first = shown.insert(index).second;
     verdict.finding = finding;
     origin.name = layout_text(fault.given);
-    report.add({.profile = judged.profile}, judged.traits, std::move(verdict), origin);
+    report.add(counted, judged.traits, std::move(verdict), origin);
     Entry& entry = report.entries.at({finding.id(), Status::fresh});
     entry.origins.resize(1);
     if (!is_first || !entry.script.empty()) continue;
@@ -176,9 +202,17 @@ void bind_trial(nb::module_& module) {
 
 void bind_search(nb::module_& module) {
   bind_trial(module);
+  module.def(
+      "fails",
+      [](nb::handle code, const Trial& trial) {
+        return judge_code(code_from(code), trial.given).verdict.finding.has_value();
+      },
+      "code"_a, "trial"_a);
   nb::class_<Search::Progress>(module, "Progress")
       .def_ro("cases", &Search::Progress::cases)
       .def_ro("compared", &Search::Progress::compared)
+      .def_ro("failed", &Search::Progress::failed)
+      .def_ro("pending", &Search::Progress::pending)
       .def_ro("backward", &Search::Progress::backward)
       .def_ro("distributed", &Search::Progress::distributed);
   nb::class_<Search>(module, "Search")
@@ -190,11 +224,19 @@ void bind_search(nb::module_& module) {
           "explore",
           [](Search& search, nb::handle code, const std::vector<Tensor>& examples,
              const std::vector<Sizes>& sizes, int64_t cases, bool backward) {
-            std::vector<Mesh> meshes;
-            for (const Sizes& mesh : sizes) meshes.emplace_back(shape_from(mesh));
-            return search.explore(code_from(code), examples, meshes, cases, backward);
+            return search.explore(code_from(code), examples, meshes_from(sizes), cases, backward);
           },
           "code"_a, "examples"_a, "meshes"_a, "cases"_a, "backward"_a)
+      .def(
+          "explore_layout",
+          [](Search& search, nb::handle code, const std::vector<Tensor>& examples,
+             const std::vector<Sizes>& sizes, std::string_view theme, bool backward) {
+            return search.explore_layout(code_from(code), examples, meshes_from(sizes),
+                                         static_cast<Theme>(find_name("theme", theme, theme_names)),
+                                         backward);
+          },
+          "code"_a, "examples"_a, "meshes"_a, "theme"_a, "backward"_a)
+      .def("tabulate", &tabulate_rule, "code"_a, "dtype"_a, "op"_a)
       .def(
           "try_case",
           [](Search& search, nb::handle code, const Sizes& mesh, const Settings& settings) {

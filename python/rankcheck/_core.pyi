@@ -174,6 +174,9 @@ class Trial:
     def placements(self, input: int) -> list[tuple[int, int, str]]:
         """Per mesh dim: the sharded dim or -1, the split factor, and the op of a Partial."""
 
+def fails(code: object, trial: Trial) -> bool:
+    """Whether the case of a trial gives a finding."""
+
 @final
 class Progress:
     @property
@@ -189,6 +192,11 @@ class Progress:
     @property
     def distributed(self) -> int:
         """Of those, the ones whose results stayed sharded or Partial."""
+
+    @property
+    def pending(self) -> int: ...
+    @property
+    def failed(self) -> int: ...
 
 @final
 class Search:
@@ -206,6 +214,17 @@ class Search:
         cases: int,
         backward: bool,
     ) -> Progress: ...
+    def explore_layout(
+        self,
+        code: object,
+        examples: Sequence[Tensor],
+        meshes: Sequence[Sequence[int]],
+        theme: str,
+        backward: bool,
+    ) -> Progress: ...
+    def tabulate(self, code: object, dtype: str, op: str) -> dict[str, Any] | None:
+        """Proves or refutes, for all pairs of values, that `code` may keep a Partial `op`."""
+
     def try_case(
         self, code: object, mesh: Sequence[int], settings: Mapping[str, int | Sequence[int]]
     ) -> Progress: ...

@@ -73,11 +73,11 @@ std::string entry_sections(const Report& report) {
   enum Section : size_t { failing, known, expected, notes };
   constexpr std::array titles = {"New findings", "Known findings", "Expected findings", "Notes"};
   std::array<std::vector<const Entry*>, titles.size()> sections;
-  for (const auto& [key, entry] : report.entries) {
-    sections[report.fails(entry)             ? failing
-             : entry.status == Status::fresh ? notes
-                                             : static_cast<Section>(entry.status)]
-        .push_back(&entry);
+  for (const Entry* entry : report.ranked()) {
+    sections[report.fails(*entry)             ? failing
+             : entry->status == Status::fresh ? notes
+                                              : static_cast<Section>(entry->status)]
+        .push_back(entry);
   }
   std::string html;
   for (size_t section = 0; section < sections.size(); ++section) {

@@ -6,6 +6,7 @@ import sys
 from rankcheck import _core
 from rankcheck.arguments import require_seed
 from rankcheck.torch import script
+from rankcheck.torch.audit import command as audit
 
 BAD_INPUT = 2
 CANNOT_RUN = 3
@@ -45,6 +46,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     script.add_arguments(run)
     run.set_defaults(action=script.run)
+    summary = "check every DTensor operator of the installed PyTorch"
+    auditing = commands.add_parser(
+        "audit", parents=[judging], help=summary, description=summary, allow_abbrev=False
+    )
+    audit.add_arguments(auditing)
+    auditing.set_defaults(action=audit.run)
     return parser
 
 

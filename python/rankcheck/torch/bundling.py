@@ -70,9 +70,14 @@ def _outer_values(fn: types.FunctionType) -> dict[str, Any]:
     return values
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=32)
 def _functions_in(source: str) -> list[ast.FunctionDef | ast.Lambda]:
     return [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef | ast.Lambda)]
+
+
+def read_source_of(fn: types.FunctionType) -> None:
+    """Parses its file ahead of time, which for a large one takes a second."""
+    _syntax_of(fn.__code__)
 
 
 def _syntax_of(code: types.CodeType) -> ast.FunctionDef | ast.Lambda | None:

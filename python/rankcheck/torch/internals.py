@@ -1,9 +1,10 @@
 """Every use of PyTorch's private API, so that a new version can break this file only."""
 
+import contextlib
 import dis
 import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -12,11 +13,13 @@ import torch.distributed as dist
 
 OLDEST_VERSION = (2, 11)
 NEWEST_VERSION = (2, 16)
+CONTROL_VERSION = (2, 8)
+"""Its public faults, since repaired, test the audit. Nothing else is promised of it."""
 
 
 def require_supported(version: str) -> None:
     found = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
-    if not OLDEST_VERSION <= found <= NEWEST_VERSION:
+    if not OLDEST_VERSION <= found <= NEWEST_VERSION and found != CONTROL_VERSION:
         oldest, newest = ("{}.{}".format(*end) for end in (OLDEST_VERSION, NEWEST_VERSION))
         raise ImportError(
             f"rankcheck.torch supports torch {oldest} to {newest}, but torch {version} is "
@@ -78,13 +81,13 @@ def isolate_group_names(isolated: bool) -> None:
 def forget_meshes() -> None:
     """Empties the process-wide caches that would keep every rank's meshes and groups alive."""
     _redistribute._gen_transform_infos.cache_clear()
-    _redistribute.clear_redistribute_planner_cache()
+    getattr(_redistribute, "clear_redistribute_planner_cache", lambda: None)()
     _collective_utils.MeshTopoInfo.build_from_mesh.cache_clear()
 
 
 def forget_thread() -> None:
     """Empties a thread's own cache while it can: once it has been joined, Python may be ending."""
-    torch._C._clear_DTensor_sharding_propagator_cache()
+    getattr(torch._C, "_clear_DTensor_sharding_propagator_cache", lambda: None)()
 
 
 def mesh_patches(identity: Callable[[], int]) -> list[Patch]:
@@ -95,7 +98,7 @@ def mesh_patches(identity: Callable[[], int]) -> list[Patch]:
     """
 
     def marking(original: Callable[..., None]) -> Callable[..., None]:
-        def method(mesh: Any, *args: Any, **kwargs: Any) -> None:
+        def method(mesh: Any, /, *args: Any, **kwargs: Any) -> None:
             original(mesh, *args, **kwargs)
             mesh._thread_id = identity()
             mesh._hash = None
@@ -182,7 +185,9 @@ FIRST_USE_OF_CUDA = (torch.cuda, "_lazy_init")
 
 # DTensor infers shapes with fake tensors, which call this. Some versions then point the whole
 # process at an object that dies with the calling thread. Ranks need no stand-in for CUDA.
-FAKING_OF_CUDA = (torch._C, "_ensureCUDADeviceGuardSet")
+FAKING_OF_CUDA = [
+    (torch._C, name) for name in ["_ensureCUDADeviceGuardSet"] if hasattr(torch._C, name)
+]
 
 
 def named_group_count() -> int:
@@ -326,6 +331,7 @@ class GroupBase(dist.ProcessGroup):
 
 
 StridedShard = _StridedShard
+CAST = torch.ops.aten._to_copy.default
 
 
 def is_cut_in_order(tensor: DTensor) -> bool:
@@ -352,28 +358,96 @@ def is_declined(error: Exception) -> bool:
     )
 
 
-_STANDARD_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+class Intercepting(_python_dispatch.TorchDispatchMode):
+    """Hands each op, also of a backward pass, to `handle(op, args, kwargs)`."""
 
-
-class SinglePrecision(_python_dispatch.TorchDispatchMode):
-    """Makes every op, also in a backward pass, use one dtype for all floats of 16 bits and more."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
+    def __init__(self, handle: Callable[[Any, Any, dict[str, Any]], Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._dtype = dtype
+        self._handle = handle
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._handle(func, args, kwargs or {})
+
+
+_STANDARD_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+def single_precision(dtype: torch.dtype) -> Intercepting:
+    """Makes every op use one dtype for all floats of 16 bits and more."""
+
+    def handle(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         def converted(value: Any) -> Any:
             if isinstance(value, torch.dtype) and value in _STANDARD_FLOATS:
-                return self._dtype
+                return dtype
             if type(value) is torch.Tensor and value.dtype in _STANDARD_FLOATS:
-                return value if func._schema.is_mutable else value.to(self._dtype)
+                return value if op._schema.is_mutable else value.to(dtype)
             return [converted(item) for item in value] if type(value) is list else value
 
-        if func.is_view or func.namespace != "aten":
-            return func(*args, **kwargs or {})
-        return func(*map(converted, args), **{k: converted(v) for k, v in (kwargs or {}).items()})
+        if op.is_view or op.namespace != "aten":
+            return op(*args, **kwargs)
+        return op(*map(converted, args), **{k: converted(v) for k, v in kwargs.items()})
+
+    return Intercepting(handle)
+
+
+@contextlib.contextmanager
+def filling_new_memory() -> Iterator[None]:
+    """The public switch would import the compiler."""
+    before = torch.are_deterministic_algorithms_enabled()
+    warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(before, warn_only=warns)
+
+
+def share_result_metadata() -> None:
+    """Makes ranks work out the shape and dtype of a result once, not each by itself. It lasts."""
+    propagator = type(DTensor._op_dispatcher.sharding_propagator)
+    original = propagator._propagate_tensor_meta_non_cached
+    known: dict[str, Any] = {}
+
+    def described(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [described(item) for item in value]
+        return object() if isinstance(value, torch.Tensor) else getattr(value, "tensor_meta", value)
+
+    def shared(self: Any, op_schema: Any) -> Any:
+        arguments = described([op_schema.args_schema, list(op_schema.kwargs_schema.items())])
+        key = f"{op_schema.op} {arguments} {torch.get_default_dtype()}"
+        if "<" in key:  # Such an argument is not told by its text.
+            return original(self, op_schema)
+        if key not in known:
+            known[key] = original(self, op_schema)
+        return known[key]
+
+    propagator._propagate_tensor_meta_non_cached = shared  # type: ignore[method-assign]
+
+
+def local_of(tensor: DTensor) -> torch.Tensor:
+    """Unlike `to_local`, it works below autograd."""
+    return tensor._local_tensor
+
+
+def arguments_of(overload: Any) -> list[Any]:
+    return list(overload._schema.arguments)
+
+
+def operator_infos() -> list[Any]:
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return list(op_db)
+
+
+def overloads_with_rules() -> set[Any]:
+    """Those with a sharding rule or a handler of their own, whoever registered it."""
+    dispatcher = DTensor._op_dispatcher
+    tables = ("op_to_rules", "op_strategy_funcs", "op_single_dim_strategy_funcs")
+    found = set(dispatcher._custom_op_handlers)
+    found.update(*(getattr(dispatcher.sharding_propagator, table, ()) for table in tables))
+    return {op for op in found if isinstance(op, torch._ops.OpOverload)}

@@ -32,11 +32,12 @@ class Spread:
     grad: bool = False
 
     def on(self, mesh: DeviceMesh | None) -> torch.Tensor:
-        tensor = self.whole
-        if mesh is not None:
+        if mesh is None:
+            tensor = self.whole.clone()
+        else:
             local = self.ranks[dist.get_rank()]
             tensor = DTensor.from_local(
-                local, mesh, self.placements, shape=tensor.shape, stride=tensor.stride()
+                local, mesh, self.placements, shape=self.whole.shape, stride=self.whole.stride()
             )
         return tensor.requires_grad_() if self.grad else tensor
 

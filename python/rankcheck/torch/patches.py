@@ -96,7 +96,7 @@ _PATCHES: list[internals.Patch] = [
     (dist, "split_group", _raising(_no_splitting)),
     (dist.TCPStore, "__init__", _raising(_no_tcp_store)),
     (*internals.FIRST_USE_OF_CUDA, _raising(NeedsCpu)),
-    (*internals.FAKING_OF_CUDA, _returning(None)),
+    *((*faking, _returning(None)) for faking in internals.FAKING_OF_CUDA),
     (torch.cuda, "is_available", _returning(False)),
     (torch.cuda, "set_device", _returning(None)),
     (torch, "set_num_threads", _returning(None)),

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torch.distributed.tensor import DTensor, Replicate, distribute_tensor
+from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
 
 from rankcheck.torch.observers import Results, whole
 
@@ -23,11 +23,29 @@ def unpickled(text: str, definitions: list[Any]) -> Any:
     return unpickler.load()
 
 
+def reduced(tensor: Any) -> Any:
+    """The whole tensor. In a pending maximum or minimum a NaN wins, though Gloo may drop it."""
+    result = whole(tensor)
+    places = list(getattr(tensor, "placements", ()))
+    if result.is_floating_point() and {Partial("max"), Partial("min")} & set(places):
+        nans = DTensor.from_local(
+            tensor.to_local().isnan().float(),
+            tensor.device_mesh,
+            [Partial("max") if place.is_partial() else place for place in places],
+            shape=tensor.shape,
+            stride=tensor.stride(),
+        )
+        result = result.masked_fill(nans.full_tensor() > 0, float("nan"))
+    return result
+
+
 def differences(name: str, got: Any, right: Any, gap: float) -> Iterator[str]:
     got, right = (t if torch.is_tensor(t) else torch.tensor(t) for t in (got, right))
     if (got.shape, got.dtype) != (right.shape, right.dtype):
         yield f"{name} is {got.dtype}{list(got.shape)}, not {right.dtype}{list(right.shape)}"
     if isinstance(got, DTensor):
+        if any(getattr(placement, "dim", -1) >= got.ndim for placement in got.placements):
+            yield f"{name} has {got.ndim} dims, but claims to lie under {got.placements}"
         places = [Replicate() if p.is_partial() else p for p in got.placements]
         due = distribute_tensor(torch.empty(got.shape), got.device_mesh, places, src_data_rank=None)
         local, shape = got.to_local(), due.to_local().shape
@@ -36,7 +54,9 @@ def differences(name: str, got: Any, right: Any, gap: float) -> Iterator[str]:
                 f"{name} is {got.dtype}{list(got.shape)} under {got.placements}, but its shard is "
                 f"{local.dtype}{list(local.shape)} where {list(shape)} is due"
             )
-    got, right = whole(got).detach(), right.detach()
+    got, right = reduced(got).detach(), right.detach()
+    if (got.shape, got.dtype) != (right.shape, right.dtype):
+        yield f"gathered, {name} is {got.dtype}{list(got.shape)}"
     wrong = got != right
     if right.is_floating_point() or right.is_complex():
         got, right = (t.cdouble() if t.is_complex() else t.double() for t in (got, right))

@@ -36,6 +36,8 @@ class Meshes:
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
         self.seed, self.dim_names, self._timeout = seed, dim_names, timeout
+        self.history: list[tuple[Code, _core.Trial]] | None = None
+        """If it is a list, it receives each trial that runs on the ranks."""
         self._worlds: dict[int, tuple[World, dict[Sizes, list[DeviceMesh]]]] = {}
 
     def close(self) -> None:
@@ -102,6 +104,8 @@ def placements_text(tensor: DTensor, mesh: DeviceMesh) -> str | None:
 
 
 def _ops_of(dtype: torch.dtype) -> tuple[str, ...]:
+    if dtype.is_complex:
+        return ("sum", "avg")
     return ("sum", "max", "min", "avg") if dtype.is_floating_point else ("sum", "max", "min")
 
 
@@ -145,15 +149,19 @@ def _computing_in(precision: str | None) -> Iterator[None]:
     default = torch.get_default_dtype()
     torch.set_default_dtype(getattr(torch, precision))
     try:
-        with internals.SinglePrecision(getattr(torch, precision)):
+        with internals.single_precision(getattr(torch, precision)):
             yield
     finally:
         torch.set_default_dtype(default)
 
 
-def _observed(observe: Observer, trial: _core.Trial, mesh: DeviceMesh | None) -> list[_core.Result]:
+def _observed(
+    observe: Observer, trial: _core.Trial, mesh: DeviceMesh | None, limit: float = math.inf
+) -> list[_core.Result]:
     with torch.enable_grad(), _computing_in(trial.precision):
         results = observe(mesh)
+    if any(torch.is_tensor(value) and value.numel() > limit for value in results.values()):
+        raise ValueError("its result is too large")
     with torch.no_grad():
         return [_result(name, value, mesh) for name, value in results.items()]
 
@@ -166,13 +174,18 @@ class Code:
     observer: Callable[[_core.Trial], Observer]
     unspecified: str = ""
     """Why its values cannot be compared, if that is known beforehand."""
+    max_elements: float = math.inf
+    """Inputs that give a larger result count as rejected."""
+    guard: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    """Surrounds the plain call, and may make it reject its inputs."""
     error: Exception | None = None
     """What the plain call last raised."""
 
     def plain(self, trial: _core.Trial) -> tuple[list[_core.Result], str] | str:
         before = torch.get_rng_state()
         try:
-            results = _observed(self.observer(trial), trial, None)
+            with self.guard():
+                results = _observed(self.observer(trial), trial, None, self.max_elements)
             drew = not torch.equal(before, torch.get_rng_state())
         except Exception as error:
             self.error = error
@@ -182,6 +195,8 @@ class Code:
         return results, "it draws random numbers" if drew else self.unspecified
 
     def sharded(self, trial: _core.Trial) -> Outcome[list[_core.Result]]:
+        if self.meshes.history is not None and trial.precision is None:
+            self.meshes.history.append((self, trial))
         observe = self.observer(trial)
         return self.meshes.call(
             trial.mesh, lambda mesh: _observed(observe, trial, mesh), trial.profile
@@ -226,11 +241,11 @@ class Checked:
 
 @contextlib.contextmanager
 def searching(meshes: Meshes) -> Iterator[None]:
-    """Odd inputs make PyTorch warn, which is no news to the user and may be set to raise."""
+    """Odd inputs make PyTorch warn and log, which is no news and may be set to raise."""
     with contextlib.closing(meshes), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         level = logging.root.manager.disable
-        logging.disable(max(level, logging.WARNING))
+        logging.disable(max(level, logging.ERROR))
         try:
             yield
         finally:

@@ -1,0 +1,1 @@
+"""`python -m rankcheck.torch audit`: `rt.check` on every operator of the installed PyTorch."""

@@ -1,0 +1,195 @@
+"""The options of the audit, and its way from operators to one report."""
+
+import argparse
+import collections
+import functools
+import gc
+import importlib
+import os
+import re
+import runpy
+import shlex
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+import rankcheck.torch as rt
+from rankcheck import _core
+from rankcheck.reporting import Finding
+from rankcheck.torch.audit import causes, confirming
+from rankcheck.torch.audit.examination import Effort, Examined, examine
+from rankcheck.torch.audit.forking import Ended, run_forked
+from rankcheck.torch.audit.operators import Operator, all_operators, select
+from rankcheck.torch.bundling import read_source_of
+
+SECONDS_PER_OPERATOR = 6.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--op", action="append", default=[], metavar="NAME,...", help="only these operators"
+    )
+    parser.add_argument(
+        "--import",
+        action="append",
+        default=[],
+        dest="imports",
+        metavar="MODULE",
+        help="a module or .py file that registers sharding rules of its own",
+    )
+    parser.add_argument(
+        "--jobs", type=int, metavar="N", help="operators at a time; by default one per core"
+    )
+    parser.add_argument("--time", metavar="TIME", help="search for about this long: 90s, 30m, 2h")
+    parser.add_argument(
+        "--confirm", action="store_true", help="run each finding's script on real Gloo processes"
+    )
+
+
+def _parse_seconds(text: str) -> float:
+    match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([smh]?)\s*", text)
+    if not match or float(match[1]) == 0:
+        raise _core.BadInput(f"--time: {text!r} is not a time such as 90s, 30m or 2h")
+    return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
+
+
+def _import(name: str) -> None:
+    try:
+        if name.endswith(".py"):
+            sys.path.insert(0, os.path.dirname(os.path.abspath(name)))
+            # The ops of a library last only as long as its object.
+            _imported.append(runpy.run_path(name))
+        else:
+            importlib.import_module(name)
+    except Exception as error:
+        raise _core.BadInput(f"--import: {name}: {type(error).__name__}: {error}") from error
+
+
+_imported: list[object] = []
+
+
+def _prepare_to_fork(operators: Sequence[Operator]) -> None:
+    """Does once what each worker would otherwise do anew: PyTorch imports much at first use."""
+    torch.set_num_threads(1)
+    rt.check(lambda x: (x / 3).sum(), torch.ones(2), grad=True, meshes=[2], cases=12, seed=0)
+    for operator in operators if len(operators) > 2 else ():
+        if operator.info and getattr(operator.info.op, "__name__", "") == "<lambda>":
+            read_source_of(operator.info.op)
+    gc.freeze()
+
+
+def _show_progress(done: int, total: int, what: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{done} of {total} {what}", end="\n" if done == total else "", file=sys.stderr)
+
+
+def _coverage(operator: Operator, ended: Ended) -> dict[str, Any]:
+    examined: Examined | None = ended.message
+    gaps = [ended.trouble] if ended.trouble else []
+    entry = {"name": operator.name, "opinfo": operator.info is not None, "compared": 0}
+    if examined is None:
+        return entry | {"gaps": gaps, "seconds": 0}
+    summary, notes = examined.report["summary"], examined.report["notes"]
+    compared = summary["passed"] + summary["failed"]
+    if not compared:
+        gaps += [note["message"] for note in notes if note["kind"] == "refused"][:1]
+    gaps += examined.gaps
+    return entry | {"compared": compared, "gaps": gaps, "seconds": round(examined.seconds, 2)}
+
+
+def _confirm(findings: Sequence[Finding], jobs: int) -> dict[str, dict[str, Any]]:
+    tasks = [functools.partial(confirming.confirm, finding) for finding in findings]
+    verdicts = {}
+    for ended in run_forked(tasks, jobs, 2 * confirming.SECONDS):
+        confirmed, output = ended.message or (False, ended.trouble)
+        verdicts[ended.index] = {"confirmed": confirmed, "output": output}
+        _show_progress(len(verdicts), len(tasks), "scripts")
+    return {found["id"]: verdicts[index] for index, found in enumerate(findings)}
+
+
+def _print_summary(audit: Mapping[str, Any], verbose: bool) -> None:
+    operators, rules = audit["operators"], audit["rules"]
+    counts = collections.Counter((o["opinfo"], o["compared"] > 0) for o in operators)
+    gaps = [f"{o['name']}: {gap}" for o in operators for gap in o["gaps"]]
+    print(
+        f"torch {audit['torch']}: exercised {counts[True, True]} of "
+        f"{counts[True, True] + counts[True, False]} OpInfo entries, and {counts[False, True]} of "
+        f"{counts[False, True] + counts[False, False]} other operators that have a rule"
+    )
+    shown = gaps if verbose else gaps[:10]
+    print(*(f"not covered: {gap}\n" for gap in shown), sep="", end="")
+    if len(shown) < len(gaps):
+        print(f"not covered: {len(gaps) - len(shown)} more; see --verbose or --report")
+    if rules:
+        refuted = sum(bool(rule["counterexamples"]) for rule in rules)
+        print(
+            f"rules for Partial(max) and Partial(min), on all 65,536 values of a dtype: "
+            f"{len(rules) - refuted} proved, {refuted} refuted"
+        )
+    if verdicts := audit.get("confirmation"):
+        missed = {name: v["output"] for name, v in verdicts.items() if not v["confirmed"]}
+        print(f"confirmed on Gloo: {len(verdicts) - len(missed)} of {len(verdicts)} findings")
+        print(
+            *(f"not confirmed: {name}: {said}\n" for name, said in missed.items()), sep="", end=""
+        )
+    print()
+
+
+def _merged(operators: Sequence[Operator], ends: Mapping[int, Ended]) -> dict[str, Any]:
+    """The report of the operators that have ended, with one finding for each root cause."""
+    merged = _core.Report("torch-audit")
+    found = []
+    audit: dict[str, Any] = {"torch": str(torch.__version__), "operators": [], "rules": []}
+    for index, ended in sorted(ends.items()):
+        audit["operators"].append(_coverage(operators[index], ended))
+        if (examined := ended.message) is not None:
+            merged.append(_core.Report.from_dict(examined.report))
+            found += [(each, examined.causes[each["id"]]) for each in examined.report["findings"]]
+            audit["rules"] += examined.rules
+    return merged.to_dict() | {"findings": causes.grouped(found), "audit": audit}
+
+
+def run(options: argparse.Namespace, report: _core.Report) -> None:
+    started = time.monotonic()
+    jobs = len(os.sched_getaffinity(0)) if options.jobs is None else options.jobs
+    if jobs < 1:
+        raise _core.BadInput(f"--jobs: {jobs} is not a positive number")
+    seconds = None if options.time is None else _parse_seconds(options.time)
+    for name in options.imports:
+        _import(name)
+    operators = all_operators()
+    if options.op:
+        operators = select(operators, [name for names in options.op for name in names.split(",")])
+    effort = Effort(options.seed, SECONDS_PER_OPERATOR, repeats=False)
+    command = ["python", "-m", "rankcheck.torch", "audit"]
+    command += [f"--seed={options.seed}"] * (options.seed != 0)
+    command += [f"--import={name}" for name in options.imports]
+    if seconds is not None:
+        share = seconds * min(jobs, len(operators)) / len(operators)
+        effort = Effort(options.seed, share, repeats=True)
+        command.append(f"--time={share:.3f}s")
+    _prepare_to_fork(operators)
+    tasks = [
+        functools.partial(examine, each, effort, shlex.join([*command, "--op", each.name]))
+        for each in operators
+    ]
+    ends: dict[int, Ended] = {}
+    verdicts: dict[str, dict[str, Any]] = {}
+    try:
+        for ended in run_forked(tasks, jobs, 180 + 5 * effort.seconds):
+            ends[ended.index] = ended
+            _show_progress(len(ends), len(tasks), "operators")
+        if options.confirm:
+            verdicts = _confirm(_merged(operators, ends)["findings"], jobs)
+    finally:
+        contents = _merged(operators, ends)
+        if verdicts:
+            contents["audit"]["confirmation"] = verdicts
+        report.append(_core.Report.from_dict(contents))
+        report.seconds = time.monotonic() - started
+        _print_summary(contents["audit"], options.verbose)
+    if not any(operator["compared"] for operator in contents["audit"]["operators"]):
+        raise _core.CannotRun("no operator could be exercised")
