@@ -141,7 +141,8 @@ Placements resolve_placements(Placements placements, const Mesh& mesh, const Sha
       throw BadInput("{} has a split factor below 1", to_string(placement));
     }
     if (placement.dim < 0) placement.dim += ndim;
-    if (placement.split_factor > max_stride_groups && placement.split_factor < shape[placement.dim]) {
+    if (placement.split_factor > max_stride_groups &&
+        placement.split_factor < shape[placement.dim]) {
       throw BadInput("{} exceeds the limit of {} groups", to_string(placement), max_stride_groups);
     }
   }
