@@ -28,6 +28,7 @@ struct Placement {
   bool is_partial() const { return kind == Kind::partial; }
   bool shards(int tensor_dim) const { return is_shard() && dim == tensor_dim; }
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparison's 0 for a pointer.
   friend auto operator<=>(const Placement&, const Placement&) = default;
 };
 

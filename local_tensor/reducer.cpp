@@ -50,7 +50,7 @@ bool takes_received(Wide own, Wide received, NanRule rule) {
   const bool better = Sign > 0 ? received > own : received < own;
   const bool own_is_negative = std::copysign(Wide{1}, own) < 0;
   const bool better_zero = (received == own) & (own_is_negative == (Sign > 0));
-  const bool for_nan = rule == NanRule::drop ? own != own : received != received;
+  const bool for_nan = rule == NanRule::drop ? std::isnan(own) : std::isnan(received);
   return better | ((rule != NanRule::keep_own) & (better_zero | for_nan));
 }
 
@@ -62,13 +62,13 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
   using Half = FloatElement<DType::float16>;
   const bool all_ones = settings.arithmetic.all_ones_nan && sizeof(Word) < 8;
   const auto nan = static_cast<Word>(all_ones ? E::format.sign_bit() - 1 : E::format.nan);
-  const auto round = [nan](auto value) -> Word {
+  const auto round = [=](auto value) -> Word {
     if constexpr (ViaHalf) {
       return E::store(Half::load(Half::store(value)), Overflow::saturate);
     } else if constexpr (sizeof(Word) == 8) {
       return std::bit_cast<Word>(value);
     } else {
-      return value != value ? nan : E::store(value);
+      return std::isnan(value) ? nan : E::store(value);
     }
   };
   const Wide scalar = E::load(static_cast<Word>(settings.scalar));
@@ -96,12 +96,11 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
     case Step::scale_add: break;
   }
   if (!settings.arithmetic.fuses_multiply_add || sizeof(Word) == 1) {
-    each([=](Wide a, Wide b) { return E::load(round(scalar * a)) + b; });
-  } else if constexpr (sizeof(Word) == 2) {
-    each([=](Wide a, Wide b) { return multiply_add_to_odd(scalar, a, b); });
-  } else if constexpr (sizeof(Word) > 2) {
-    each([=](Wide a, Wide b) { return std::fma(scalar, a, b); });
+    return each([=](Wide a, Wide b) { return E::load(round(scalar * a)) + b; });
   }
+  if constexpr (sizeof(Word) == 2)
+    each([=](Wide a, Wide b) { return multiply_add_to_odd(scalar, a, b); });
+  if constexpr (sizeof(Word) > 2) each([=](Wide a, Wide b) { return std::fma(scalar, a, b); });
 }
 
 template <class E>

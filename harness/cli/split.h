@@ -25,7 +25,7 @@ class LaunchedPart {
   void wait_for_the_others() const;
 
  private:
-  explicit LaunchedPart(Shard shard) : shard_(shard) {}
+  explicit LaunchedPart(Shard shard) : shard_(std::move(shard)) {}
 
   Shard shard_;
   std::string report_;

@@ -26,7 +26,7 @@ struct SweepArguments {
 };
 
 Shape parse_pattern(std::string_view option, std::string_view text, int64_t needed) {
-  const Shape pattern =
+  Shape pattern =
       parse_sizes(option, text, {{'N', Grid::Sweep::size_dim}, {'W', Grid::Sweep::world_dim}});
   if (std::find(pattern.begin(), pattern.end(), needed) == pattern.end()) {
     throw BadInput("{}: \"{}\" has no {} to vary", option, text,

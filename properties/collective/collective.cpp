@@ -127,7 +127,7 @@ class CollectiveProperty final : public Property {
     const bool divides = collective == Collective::reduce_scatter ||
                          collective == Collective::scatter ||
                          (collective == Collective::all_to_all && !splits);
-    input.shape = {divides ? size * draw.pick({0, 1, 1, 1, 2, 3, 5})
+    input.shape = {divides ? size * draw.pick<int64_t>({0, 1, 1, 1, 2, 3, 5})
                            : draw.length(size) * draw.pick({1, 1, 1, 4})};
     input.shape[0] += round_up(draw.extra_elements(), divides ? size : 1);
     if (draw.chance(0.15)) input.shape.insert(input.shape.begin(), draw.between(1, 3));

@@ -76,6 +76,7 @@ class GroupJudge {
     PendingReduction pending({{settings_.reduction, group_}}, true, group_);
     const bool scattered = settings_.collective == Collective::reduce_scatter;
     std::vector<Tensor> parts;
+    parts.reserve(settings_.size);
     for (int member = 0; member < (scattered ? settings_.size : 1); ++member) {
       parts.push_back(output(scattered ? member : site.root));
     }

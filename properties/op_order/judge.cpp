@@ -129,6 +129,7 @@ void judge_op_order(const Evidence& evidence, Verdict& verdict) {
     std::vector<Tensor> terms;
     for (const Tensor& term : evidence.inputs.terms[0]) terms.push_back(take(term, layout));
     std::vector<Tensor> output_terms;
+    output_terms.reserve(mesh.size(still_partial));
     for (int term = 0; term < mesh.size(still_partial); ++term) {
       output_terms.push_back(output->ranks[mesh.move(rank, still_partial, term)]);
     }

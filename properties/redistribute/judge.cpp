@@ -76,6 +76,7 @@ class TermwiseJudge {
       terms.push_back(take(evidence_.inputs.terms[0][index], layout));
     }
     std::vector<Tensor> output_terms;
+    output_terms.reserve(mesh_.size(created_));
     for (int term = 0; term < mesh_.size(created_); ++term) {
       output_terms.push_back(output_.ranks[mesh_.move(rank, created_, term)]);
     }
