@@ -188,6 +188,7 @@ void bind_trial(nb::module_& module) {
           "placements",
           [](const Trial& trial, size_t input) {
             std::vector<std::tuple<int, int64_t, std::string_view>> placements;
+            placements.reserve(trial.local.at(input).placements.size());
             for (const Placement& placement : trial.local.at(input).placements) {
               placements.emplace_back(placement.is_shard() ? placement.dim : -1,
                                       placement.split_factor,
