@@ -19,8 +19,7 @@ struct CaseSource {
   double largest_drawn_bytes = 0;
 };
 
-/// Once a subject has outlasted the timeout, and while shrinking, its cases get this fraction of
-/// it.
+/// Once a subject has outlasted the timeout, its cases get this fraction of it.
 inline constexpr int hurry_factor = 100;
 
 struct CampaignOptions {

@@ -15,9 +15,12 @@ Evaluator candidate_evaluator(const Finding& finding, const Property& property,
   if (property.subject(finding.subject).role != Subject::Role::user ||
       finding.kind == Kind::backend_mismatch)
     return evaluator;
-  return [evaluator, timeout = options.case_timeout / hurry_factor](const Property& of,
-                                                                    const Case& candidate) {
-    return evaluate_contained(evaluator, of, candidate, timeout);
+  return [evaluator, full = options.case_timeout, hurried = is_endless_loop(finding)](
+             const Property& of, const Case& candidate) mutable {
+    Verdict verdict =
+        evaluate_contained(evaluator, of, candidate, hurried ? full / hurry_factor : full);
+    hurried |= verdict.finding && is_endless_loop(*verdict.finding);
+    return verdict;
   };
 }
 

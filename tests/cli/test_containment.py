@@ -8,6 +8,12 @@ from support import OWN_PROGRAM, SANITIZED, check, run, run_reporting
 ONE_ELEMENT = {"dtype": "float32", "shape": [1], "placements": ["Shard(0)"], "values": [0]}
 
 
+@pytest.fixture(autouse=True)
+def segfaults_end_the_process(monkeypatch):
+    """AddressSanitizer would catch each one, and take a second to describe it."""
+    monkeypatch.setenv("ASAN_OPTIONS", "handle_segv=0")
+
+
 def search(folder, subject, *options):
     arguments = ["fuzz", "--subject", subject, "--world", "1..4", "--runs", 40, *options]
     return run_reporting(folder, *arguments, program=OWN_PROGRAM)
@@ -16,7 +22,7 @@ def search(folder, subject, *options):
 @pytest.mark.parametrize(
     ("subject", "id"),
     [
-        ("segfaults", "crash/subject/" + ("process-exit" if SANITIZED else "SIGSEGV")),
+        ("segfaults", "crash/subject/SIGSEGV"),
         ("aborts", "crash/subject/SIGABRT"),
         ("exits", "crash/subject/process-exit"),
         ("spins", "deadlock/subject/endless-loop"),
