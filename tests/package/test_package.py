@@ -37,7 +37,8 @@ def example(prefix, tmp_path_factory):
 
 
 def test_the_examples_tests_pass(example):
-    assert "[  PASSED  ] 4 tests." in succeed(example / "example_tests")
+    seeded = {**os.environ, "RC_PARAMS": "seed=1"}
+    assert "[  PASSED  ] 4 tests." in succeed(example / "example_tests", env=seeded)
 
 
 def test_the_examples_program_finds_and_shrinks_its_fault(example, tmp_path):
