@@ -22,7 +22,9 @@ struct LocalTensor {
   /// The inverse; of replicas, it reads the first. Every rank must hold the shape of its layout.
   std::vector<Tensor> terms() const;
 
-  Layout layout(int rank) const { return local_layout(shape, mesh, placements, rank); }
+  /// Equal to `local_layout`, but it shares no code with it. Inputs are dealt and outputs judged by
+  /// this one, so a fault in the one that subjects use cannot move the expected value with it.
+  Layout layout(int rank) const;
 
   /// The lowest rank that must hold the same value as `rank`.
   int first_replica(int rank) const;

@@ -1,7 +1,7 @@
 #include "properties/float8_gather/float8_gather.h"
 
 #include "local_tensor/cast.h"
-#include "local_tensor/scalar.h"
+#include "properties/float8_gather/expected.h"
 #include "properties/float8_gather/subjects.h"
 #include "properties/judge/compare.h"
 #include "properties/search/draw.h"
@@ -11,7 +11,7 @@ namespace {
 
 void judge_weight(const Evidence& evidence, size_t index, const Recipe& recipe, Verdict& verdict) {
   const Tensor& weight = evidence.inputs.terms[index][0];
-  const Quantized whole = quantize(cpu_kernels(), weight, recipe);
+  const ExpectedQuantized whole = expect_quantized(weight, recipe);
   const Placements replicated(evidence.given.mesh.ndim());
   const LocalTensor scales =
       collect_output(evidence, 2 * index + 1, whole.scales.shape(), replicated);
@@ -23,15 +23,14 @@ void judge_weight(const Evidence& evidence, size_t index, const Recipe& recipe, 
   Tainted tile_tainted;
   Tainted element_tainted;
   if (has_nonfinite(weight)) {
-    const Tiling tiling = recipe.tiling(weight.shape());
-    const Tensor amax = cpu_kernels().amax(weight, tiling.map(whole_layout(weight.shape())));
-    tile_tainted = [amax, grid = tiling.grid()](const Shape& tile) {
+    tile_tainted = [&](const Shape& tile) {
+      const Shape& grid = whole.scales.shape();
       int64_t position = 0;
       for (size_t dim = 0; dim < tile.size(); ++dim) position = position * grid[dim] + tile[dim];
-      return !is_finite(amax.dtype(), amax.bits(position));
+      return whole.nonfinite[position];
     };
-    element_tainted = [&tile_tainted, tiling](Shape at) {
-      for (size_t dim = 0; dim < at.size(); ++dim) at[dim] /= tiling.tile[dim];
+    element_tainted = [&](Shape at) {
+      for (size_t dim = 0; dim < at.size(); ++dim) at[dim] /= whole.tile[dim];
       return tile_tainted(at);
     };
   }

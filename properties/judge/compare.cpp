@@ -63,7 +63,9 @@ int64_t next_difference(const Tensor& a, const Tensor& b, int64_t first) {
   return a.numel();
 }
 
-Layout whole_layout(const Shape& shape) { return local_layout(shape, Mesh(), {Placement{}}, 0); }
+Layout whole_layout(const Shape& shape) {
+  return LocalTensor{Mesh(), shape, {Placement{}}}.layout(0);
+}
 
 bool check_output_count(const Evidence& evidence, size_t count, Verdict& verdict) {
   for (int rank = 0; rank < std::ssize(evidence.outputs); ++rank) {

@@ -1,12 +1,19 @@
 #include "local_tensor/layout.h"
 
+#include "local_tensor/local_tensor.h"
 #include "tests/local_tensor/support.h"
 
 namespace rankcheck {
 namespace {
 
+/// The subjects' layout, which the judge's must equal.
 Layout layout_of(const Shape& shape, const Mesh& mesh, std::string_view placements, int rank) {
-  return local_layout(shape, mesh, parse_placements(placements), rank);
+  Layout layout = local_layout(shape, mesh, parse_placements(placements), rank);
+  const Layout judged = LocalTensor{mesh, shape, parse_placements(placements)}.layout(rank);
+  EXPECT_TRUE(std::tie(judged.shape, judged.offset, judged.ranges) ==
+              std::tie(layout.shape, layout.offset, layout.ranges))
+      << to_string(shape) << " under " << placements << " on rank " << rank;
+  return layout;
 }
 
 /// Each rank's `Layout::shape` or `Layout::offset` in dim 0.
