@@ -25,7 +25,8 @@ class ThreadedRun {
       : world_size_(Mesh{world_size}.world_size()),
         profile_(std::move(profile)),
         keep_cases_(keep_cases),
-        matcher_(world_size, profile_, TraceDetail::data) {}
+        matcher_(world_size, profile_, TraceDetail::data),
+        done_(world_size) {}
 
   RequestHandle post(const Group& group, int index, Call call) {
     if (index < 0 || index >= group.size()) throw BadInput("the caller is not in the group");
@@ -41,12 +42,14 @@ class ThreadedRun {
     }
     for (Request* done : matcher_.completed()) {
       done->call = {};
-      open_.erase(done);
+      done_[checked(done->rank())].push_back(std::move(open_.extract(done).mapped()));
     }
     matcher_.completed().clear();
     for (const TraceEntry& entry : std::exchange(matcher_.trace(), {})) take_in(entry);
     return request;
   }
+
+  std::vector<RequestHandle> take_done(int rank) { return std::exchange(done_[checked(rank)], {}); }
 
   nb::object judge(const std::vector<PythonThrown>& thrown, const Waits& waits) const {
     Outcome outcome{.stall = matcher_.diagnose()};
@@ -99,6 +102,8 @@ class ThreadedRun {
   bool keep_cases_;
   Matcher matcher_;
   std::unordered_map<const Request*, RequestHandle> open_;
+  /// By rank.
+  std::vector<std::vector<RequestHandle>> done_;
   bool differs_from_ideal_ = false;
   std::vector<std::string> cases_;
   std::unordered_set<std::string> seen_cases_;
@@ -166,6 +171,7 @@ void bind_simulation(nb::module_& module) {
       .def("send", &post_send, "group"_a, "index"_a, "origin"_a, "peer"_a, "tensor"_a)
       .def("receive", &post_receive, "group"_a, "index"_a, "origin"_a, "peer"_a, "dtype"_a,
            "count"_a)
+      .def("take_done", &ThreadedRun::take_done, "rank"_a)
       .def("judge", &ThreadedRun::judge, "thrown"_a, "waits"_a)
       .def_prop_ro("differs_from_ideal", &ThreadedRun::differs_from_ideal)
       .def_prop_ro("cases", &ThreadedRun::cases);

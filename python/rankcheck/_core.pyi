@@ -83,6 +83,9 @@ class Simulation:
     def receive(
         self, group: Group, index: int, origin: str, peer: int, dtype: str, count: int
     ) -> Request: ...
+    def take_done(self, rank: int) -> list[Request]:
+        """The calls of a rank that have completed since it last asked."""
+
     def judge(
         self, thrown: Sequence[tuple[int, str, str, bool]], waits: Mapping[int, tuple[str, str]]
     ) -> dict[str, Any] | None:

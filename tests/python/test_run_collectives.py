@@ -176,6 +176,25 @@ def test_async_calls_on_two_groups_may_cross():
     assert rt.run(cross, 2) == [(4, [2, 20]), (40, [2, 20])]
 
 
+def test_results_arrive_in_the_order_of_their_calls_and_pass_one_that_is_pending():
+    def body(rank, _):
+        late, shared = torch.zeros(1), torch.zeros(1)
+        if rank == 1:
+            works = [dist.isend(torch.tensor([float(tag)]), 0, tag=tag) for tag in (3, 2)]
+            dist.barrier()
+            dist.barrier()
+            works.append(dist.isend(torch.ones(1), 0, tag=1))
+            return [work.wait() for work in works]
+        works = [dist.irecv(to, 1, tag=tag) for to, tag in [(late, 1), (shared, 2), (shared, 3)]]
+        dist.barrier()
+        seen = (late.item(), shared.item())
+        dist.barrier()
+        works[0].wait()
+        return seen, late.item()
+
+    assert rt.run(body, 2, profile="gloo")[0] == ((0, 3), 1)
+
+
 def test_polling_lets_the_other_ranks_run():
     def poll(rank, size):
         work = dist.all_reduce(x := torch.ones(1), async_op=True)

@@ -1,5 +1,6 @@
 """A simulated rank as its own thread sees it: its calls in flight, and its ways of waiting."""
 
+import heapq
 import itertools
 import os
 import threading
@@ -22,6 +23,8 @@ MAX_IDLE_POLLS = 1000
 
 Transfer = tuple[_core.Request, Sequence[torch.Tensor]]
 """A posted call, and the tensors that its result fills."""
+
+_Numbered = tuple[int, "Work"]
 
 _identities = itertools.count(1)
 _thread = threading.local()
@@ -58,7 +61,11 @@ class Rank:
         """Whether its default group is still the one that the world made for it."""
         self.at_exit: list[Callable[[], object]] = []
         self._tags = tags
-        self._undelivered: list[Work] = []
+        self._work_numbers = itertools.count()
+        self._blocked: dict[_core.Request, list[_Numbered]] = {}
+        """Work in flight, under one of the calls that it still waits for."""
+        self._complete: list[_Numbered] = []
+        """A heap of the work to deliver, oldest first."""
         self._alive: weakref.WeakSet[Work] = weakref.WeakSet()
 
     def enter(self) -> None:
@@ -70,8 +77,21 @@ class Rank:
 
     def track(self, work: "Work") -> None:
         self.run.idle_polls = 0
-        self._undelivered.append(work)
+        self._file(next(self._work_numbers), work)
         self._alive.add(work)
+
+    def _file(self, number: int, work: "Work") -> None:
+        request = work.open_request()
+        if request is None:
+            heapq.heappush(self._complete, (number, work))
+        else:
+            self._blocked.setdefault(request, []).append((number, work))
+
+    def _can_deliver(self) -> bool:
+        for request in self.run.simulation.take_done(self.index):
+            for number, work in self._blocked.pop(request, ()):
+                self._file(number, work)
+        return bool(self._complete)
 
     def deliver(self) -> None:
         """Writes the results of all calls that are complete.
@@ -79,9 +99,8 @@ class Rank:
         This happens only when the rank waits or polls, so that reading a result too early gives
         the old values on every rank, and not just on those that came first.
         """
-        while work := next((work for work in self._undelivered if work.is_done()), None):
-            self._undelivered.remove(work)
-            work.deliver()
+        while self._can_deliver():
+            heapq.heappop(self._complete)[1].deliver()
 
     def wait_for(self, condition: Callable[[], bool], site: str, what: str) -> None:
         """Waits for something that is not a call."""
@@ -91,8 +110,8 @@ class Rank:
             self.waiting = None
 
     def wait_for_future(self, future: Any) -> None:
-        while not future.done() and self._undelivered:
-            self.scheduler.wait_until(lambda: any(work.is_done() for work in self._undelivered))
+        while not future.done() and (self._blocked or self._complete):
+            self.scheduler.wait_until(self._can_deliver)
             self.deliver()
 
     def poll(self, condition: Callable[[], bool], wait: Callable[[], object]) -> bool:
@@ -111,9 +130,9 @@ class Rank:
     def finish(self) -> None:
         """Ends a call: delivers what is complete, and forgets the rest."""
         self.deliver()
-        for work in self._undelivered:
+        for _, work in itertools.chain(*self._blocked.values()):
             work.abandon()
-        self._undelivered.clear()
+        self._blocked.clear()
         works, self._alive = list(self._alive), weakref.WeakSet()
         for work in works:
             internals.drop_functional_work(work.result())
@@ -153,8 +172,12 @@ class Work(dist.Work):
         requests: list[Transfer] = [(request, []) for w in works for request, _ in w._transfers]
         return Work(rank, requests, [tensor for work in works for tensor in work._result])
 
+    def open_request(self) -> _core.Request | None:
+        """The last of its calls that is not complete."""
+        return next((request for request, _ in reversed(self._transfers) if not request.done), None)
+
     def is_done(self) -> bool:
-        return all(request.done for request, _ in self._transfers)
+        return self.open_request() is None
 
     def deliver(self) -> None:
         for request, outputs in self._transfers:
