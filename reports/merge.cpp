@@ -56,9 +56,39 @@ class PartJoiner {
   std::map<int, std::string> files_;
 };
 
+/// A report has one `fail_on`, which must leave every run's verdict as it was.
+void require_same_verdicts(const std::vector<Report>& runs) {
+  std::set<Kind> failing;
+  for (const Report& run : runs) failing.insert(run.fail_on.begin(), run.fail_on.end());
+  for (const Report& run : runs) {
+    for (const auto& [key, entry] : run.entries) {
+      const Kind kind = entry.finding.kind;
+      if (entry.status != Status::fresh || run.fails(entry) || !failing.contains(kind)) continue;
+      throw BadInput(
+          "{0} passed in one run, but another was made with --fail-on {1}; give --fail-on {1} here "
+          "too, or keep the reports apart",
+          key.first, name(kind));
+    }
+  }
+}
+
+/// A command's own answer, such as the safe world sizes, holds for its run and not for the sum.
+void drop_conflicting_answers(std::vector<Report>& runs) {
+  std::map<std::string, Json> first;
+  std::set<std::string> conflicting;
+  for (const Report& run : runs) {
+    for (const auto& [key, answer] : run.extra.items()) {
+      if (first.try_emplace(key, answer).first->second != answer) conflicting.insert(key);
+    }
+  }
+  for (Report& run : runs) {
+    for (const std::string& key : conflicting) run.extra.erase(key);
+  }
+}
+
 }  // namespace
 
-Report merge_report_files(const std::vector<std::string>& files) {
+Report merge_report_files(const std::vector<std::string>& files, const std::set<Kind>& fail_on) {
   std::vector<Report> runs;
   PartJoiner parts;
   for (const std::string& file : files) {
@@ -67,6 +97,9 @@ Report merge_report_files(const std::vector<std::string>& files) {
     report.shard ? parts.add(file, std::move(report)) : runs.push_back(std::move(report));
   }
   if (!parts.empty()) runs.push_back(std::move(parts).finish());
+  for (Report& run : runs) run.fail_also_on(fail_on);
+  require_same_verdicts(runs);
+  drop_conflicting_answers(runs);
   Report whole = std::move(runs.at(0));
   for (Report& run : std::span(runs).subspan(1)) {
     // Among others, a run that checked nothing would otherwise go unnoticed.

@@ -19,8 +19,7 @@ void add_report_command(CLI::App& app, Session& session) {
   command.callback([arguments, &session] {
     const CampaignOptions options = arguments->judging.campaign_options(session, {});
     arguments->judging.require_kept(arguments->files);
-    Report report = merge_report_files(arguments->files);
-    report.fail_also_on(options.fail_on);
+    Report report = merge_report_files(arguments->files, options.fail_on);
     const InterruptScope interruptible;
     arguments->judging.finish(session, report);
   });

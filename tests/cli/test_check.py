@@ -105,6 +105,20 @@ def test_a_note_can_be_made_to_fail_after_the_run(tmp_path):
         assert later[key] == at_once[key]
 
 
+def test_merging_does_not_apply_the_fail_on_of_one_run_to_another(tmp_path):
+    fail_on = ["--fail-on", "order-dependent"]
+    strict, plain, noted = (tmp_path / f"{name}.json" for name in ("strict", "plain", "noted"))
+    assert run(*check(PASSING), *fail_on, "--report", strict).returncode == 0
+    assert run(*check(PASSING), "--report", plain).returncode == 0
+    assert run(*check(ORDERED), "--report", noted).returncode == 0
+    assert run("report", strict, plain).returncode == 0
+    refused = run("report", strict, noted)
+    assert refused.returncode == 2
+    assert "give --fail-on order-dependent here too" in refused.stderr
+    _, merged = run_reporting(tmp_path, "report", strict, noted, *fail_on)
+    assert merged["summary"] == {"cases": 2, "passed": 1, "failed": 1, "skipped": 0}
+
+
 def test_a_recording_that_differs_is_reported_whole(tmp_path):
     recording = {**ORDERED, "outputs": [[2**24 + 2], [2**24 + 2], [2**24]]}
     _, report = run_reporting(tmp_path, *check(recording))

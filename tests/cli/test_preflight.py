@@ -355,3 +355,14 @@ def test_names_stay_text_and_a_baseline_passes_what_it_knows(tmp_path):
     run(*job, *baseline, "--update-baseline")
     assert run(*job, *baseline).returncode == 0
     assert run(*job, *baseline, "--float8", "mx").returncode == 1
+
+
+def test_merged_reports_keep_no_answer_that_holds_for_only_one(tmp_path):
+    reports = {rows: tmp_path / f"{rows}.json" for rows in (5, 8)}
+    for rows, report in reports.items():
+        model = write_shapes(tmp_path, {"w": [rows, 4]})
+        run("preflight", model, "--world", 4, "--muon", "--report", report)
+    assert "preflight" in run_reporting(tmp_path, "report", reports[8], reports[8])[1]
+    result, merged = run_reporting(tmp_path, "report", reports[5], reports[8], reports[8])
+    assert result.returncode == 1
+    assert "preflight" not in merged
