@@ -336,12 +336,25 @@ def test_a_call_that_no_backend_takes_is_a_crash(call, complaint):
         (lambda: dist.all_reduce(torch.ones(1).int(), dist.ReduceOp.BOR), "nccl", "BOR"),
         (lambda: dist.all_reduce(torch.ones(1).short()), "nccl", "int16"),
         (lambda: dist.recv(torch.ones(1)), "nccl", "name the sender"),
-        (lambda: dist.split_group(split_ranks=[[0]]), "nccl", "new_group"),
     ],
 )
 def test_a_call_that_the_backend_lacks_is_refused(call, profile, complaint):
     with pytest.raises(rankcheck.Unsupported, match=complaint):
         rt.run(lambda rank, size: call(), 2, profile)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: dist.all_reduce(torch.ones(1).int(), dist.ReduceOp.BOR),
+        lambda: dist.all_reduce(torch.ones(1).to_sparse()),
+        lambda: dist.recv(torch.ones(1)),
+        lambda: dist.split_group(split_ranks=[[0]]),
+    ],
+)
+def test_a_call_that_only_the_simulator_lacks_is_not_blamed_on_the_rank_that_makes_it(call):
+    with pytest.raises(rankcheck.CannotRun, match="not simulated"):
+        rt.run(lambda rank, size: rank == 0 and call(), 2, "gloo")
 
 
 def test_64_ranks_work():

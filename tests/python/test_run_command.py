@@ -105,6 +105,21 @@ def test_a_failing_exit_status_is_a_crash(command):
     assert "SystemExit: 4" in out
 
 
+def test_a_hard_exit_ends_only_its_rank(command):
+    source = UNEVEN + "import atexit, os\natexit.register(print, 'handler')\nos._exit(0)"
+    status, out, _ = command(source, "--world 1..3")
+    assert status == 1
+    assert out.endswith("2 passed, 1 failed, 0 skipped\n")
+    assert "handler" not in out
+    assert "SystemExit: 4" in command("import os\nos._exit(4)", "--world 2")[1]
+
+
+def test_a_script_cannot_replace_the_process(command):
+    status, _, err = command("import os\nos.execvp('false', ['false'])", "--world 2")
+    assert status == 3
+    assert "train.py:2: exec would replace" in err
+
+
 def test_a_script_that_insists_on_cuda_is_told_what_to_change(command):
     status, _, err = command("import torch\ntorch.nn.Linear(1, 1).cuda()", "")
     assert status == 3

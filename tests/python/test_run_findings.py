@@ -285,3 +285,15 @@ def test_a_world_goes_on_after_a_failed_call():
     assert (failed.finding["kind"], failed.results) == ("collective-mismatch", [])
     assert [value for value, _ in first + second] == ["5.0"] * 3 + ["nan"] * 3
     assert [thread for _, thread in first] == [thread for _, thread in second]
+
+
+def test_a_function_whose_call_runs_nothing_is_refused():
+    def generator(rank, size):
+        yield
+
+    async def coroutine(rank, size):
+        pass
+
+    for lazy in (generator, coroutine):
+        with pytest.raises(TypeError, match="runs none of its code"):
+            rt.run(lazy, 2)

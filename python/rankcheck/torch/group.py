@@ -26,9 +26,20 @@ _OPS = {
 }
 
 
+def _only_gloo_has(collective: str, what: str, remedy: str = "") -> Exception:
+    """Under `gloo` the lack is the simulator's, and no fault of the caller."""
+    if current_rank().run.profile.base == "gloo":
+        return _core.CannotRun(f"{location.of_stack()}: {what} is not simulated{remedy}")
+    return _core.Unsupported(f"{collective}: NCCL has no {what}{remedy}")
+
+
 def _reduction(collective: str, options: Any, tensor: torch.Tensor) -> dict[str, Any]:
     name = "SUM" if options is None else options.reduceOp.op.name
-    if name not in _OPS or tensor.dtype not in DTYPE_NAMES:
+    if name not in _OPS:
+        raise _only_gloo_has(collective, f"reduction by {name}")
+    if tensor.is_sparse:
+        raise _only_gloo_has(collective, "reduction of sparse tensors")
+    if tensor.dtype not in DTYPE_NAMES:
         raise _core.Unsupported(f"{collective}: {name} of {tensor.dtype} is not simulated")
     if name == "PREMUL_SUM":
         return {"op": _OPS[name], "scalar": internals.premul_factor(options.reduceOp)}
@@ -261,7 +272,7 @@ class SimulatedGroup(internals.GroupBase):
         return self._work((request, [output]))
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
-        raise _core.Unsupported("recv: name the sender; NCCL cannot receive from any rank")
+        raise _only_gloo_has("recv", "receiving from any rank", "; name the sender")
 
     def start_coalescing(self, device: object) -> None:
         self._coalesced = []

@@ -3,16 +3,17 @@
 import atexit
 import contextlib
 import functools
+import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
 
-from rankcheck._core import CannotRun, Unsupported
+from rankcheck._core import CannotRun
 from rankcheck.torch import internals, location
 from rankcheck.torch.rank import current_rank, running_rank
 from rankcheck.torch.tensors import NeedsCpu
@@ -65,6 +66,16 @@ def _register_at_exit(original: Callable[..., Any]) -> Callable[..., Any]:
     return register
 
 
+def _exit(status: int) -> NoReturn:
+    """Ends the rank, where the real one would end all ranks and the harness with them."""
+    current_rank().at_exit.clear()
+    raise SystemExit(status)
+
+
+def _no_new_program() -> CannotRun:
+    return CannotRun(f"{location.of_stack()}: exec would replace all simulated ranks at once")
+
+
 def _returning(value: object) -> Callable[[object], Callable[..., object]]:
     return lambda _original: lambda *_args, **_kwargs: value
 
@@ -83,8 +94,8 @@ def _no_tcp_store() -> CannotRun:
     )
 
 
-def _no_splitting() -> Unsupported:
-    return Unsupported("split_group: it is not simulated; new_group makes the same groups")
+def _no_splitting() -> CannotRun:
+    return CannotRun("split_group: it is not simulated; new_group makes the same groups")
 
 
 _PATCHES: list[internals.Patch] = [
@@ -101,6 +112,9 @@ _PATCHES: list[internals.Patch] = [
     (torch.cuda, "set_device", _returning(None)),
     (torch, "set_num_threads", _returning(None)),
     (time, "sleep", _sleep),
+    (os, "_exit", lambda _original: _exit),
+    (os, "execv", _raising(_no_new_program)),
+    (os, "execve", _raising(_no_new_program)),
     (atexit, "register", _register_at_exit),
     # Only the main thread may set a handler.
     (signal, "signal", _returning(signal.SIG_DFL)),

@@ -16,6 +16,8 @@ from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, Outcome, ProfileLike,
 
 T = TypeVar("T")
 
+_LAZY_KINDS = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -125,6 +127,10 @@ def run(
     __tracebackhide__ = True
     if not callable(fn):
         raise TypeError(f"run needs a function of (rank, world_size), not {fn!r}")
+    if any(is_lazy(fn) for is_lazy in _LAZY_KINDS):
+        raise TypeError(
+            f"calling {qualified_name(fn)} runs none of its code: it yields or is async"
+        )
     if trace is not None:
         require_trace_file(os.fspath(trace))
     how = Launch(
