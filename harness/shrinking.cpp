@@ -1,7 +1,7 @@
 #include "harness/shrinking.h"
 
 #include "properties/illustrate.h"
-#include "properties/rapidcheck/generator.h"
+#include "properties/search/shrink.h"
 #include "reports/case_json.h"
 #include "reports/text.h"
 
@@ -67,7 +67,7 @@ void shrink_entry(Entry& entry, const Property& property, const Case& first,
   if (first.outputs.empty()) {
     SameFinding same(property, first, entry.finding,
                      candidate_evaluator(entry.finding, property, options));
-    smallest = rc::shrinkable::findLocalMin(shrinkable_case(property, first), std::ref(same)).first;
+    smallest = shrink(property, first, std::ref(same));
     // Candidates were given little time, so the last may have been merely slow.
     if (is_endless_loop(entry.finding) &&
         evaluate_contained(evaluate, property, smallest, options.case_timeout)

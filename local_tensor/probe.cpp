@@ -72,7 +72,7 @@ bool find_joins(Span& span, const std::vector<int>& members) {
 }
 
 ReductionTree merges_of(const std::vector<Join>& joins) {
-  std::vector<int> holder = Wiring().ring(0, static_cast<int>(joins.size()) + 1);
+  std::vector<int> holder = Group(static_cast<int>(joins.size()) + 1).ranks();
   ReductionTree tree;
   for (const Join& join : joins) {
     const Merge merge{holder[join.own[0]], holder[join.received[0]]};
@@ -98,7 +98,7 @@ class Learner {
       for (int j = 0; j < i; ++j) probe_pair(i, j);
     }
     for (Span& span : spans_) {
-      if (find_joins(span, Wiring().ring(0, size_))) continue;
+      if (find_joins(span, Group(size_).ranks())) continue;
       fail(fmt::format("the probes of element {} contradict each other", span.elements.start));
     }
     for (int join = 0; join + 1 < size_; ++join) {

@@ -47,7 +47,7 @@ std::vector<std::vector<int>> rings_from_all_reduce(const Profile& pinned, const
     if (std::ssize(rings[channel]) == group.size()) return;
     rings[channel].push_back(tree_at(order, chunk.start).back().into);
   });
-  const std::vector<int> members = Wiring().ring(0, group.size());
+  const std::vector<int> members = Group(group.size()).ranks();
   for (const std::vector<int>& ring : rings) {
     if (!std::ranges::is_permutation(ring, members)) fail_for_no_ring(site);
   }

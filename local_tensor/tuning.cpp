@@ -36,7 +36,7 @@ void validate_wiring(Profile::Base base, const Group& group, const Wiring& wirin
   for (const std::vector<int>& ring : wiring.rings) {
     std::vector<int> sorted = ring;
     std::sort(sorted.begin(), sorted.end());
-    if (sorted != Wiring().ring(0, group.size())) {
+    if (sorted != Group(group.size()).ranks()) {
       throw BadInput("a ring for {} must list each of the members 0 to {} once, not [{}]",
                      ranks_text(group.ranks()), group.size() - 1, fmt::join(ring, ", "));
     }

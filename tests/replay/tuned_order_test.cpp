@@ -39,7 +39,7 @@ LiveReduction simulated_backend(const Profile& profile) {
 }
 
 ReductionTree random_tree(int size, std::mt19937& random) {
-  std::vector<int> holders = Wiring().ring(0, size);
+  std::vector<int> holders = Group(size).ranks();
   ReductionTree tree;
   for (; holders.size() > 1; holders.pop_back()) {
     std::shuffle(holders.begin(), holders.end(), random);
@@ -207,7 +207,7 @@ TEST(Learning, ALearnedProfileRefusesWhatItDidNotProbe) {
 TEST(Probing, EveryRingOfUpToFiveIsFoundUnderRingAndTree) {
   for (const Algorithm algorithm : {Algorithm::ring, Algorithm::tree}) {
     for (const int size : {3, 4, 5}) {
-      std::vector<int> ring = Wiring().ring(0, size);
+      std::vector<int> ring = Group(size).ranks();
       while (std::next_permutation(ring.begin() + 1, ring.end())) {
         const LiveReduction live = simulated_backend(tuned_nccl({algorithm}, size, {{ring}}));
         EXPECT_EQ(probe_wiring(tuned_nccl({algorithm}), Group(size), live), Wiring{{ring}});

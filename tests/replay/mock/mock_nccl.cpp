@@ -103,7 +103,7 @@ Profile pinned_profile(int size) {
   if (variable("NCCL_THREAD_THRESHOLDS") == "0 0 0 0 0 0") nccl.channel_bytes = 0;
   ncclGetVersion(&nccl.version);
   nccl.ranks_per_node = variable("MOCK_NCCL_GPUS") == "1" ? 1 : 0;
-  std::vector<int> ring = Wiring().ring(0, size);
+  std::vector<int> ring = Group(size).ranks();
   for (int channel = 0; variable("MOCK_NCCL") == "rewired" && channel < nccl.channels; ++channel) {
     for (int i = 0; i < 3; ++i) std::next_permutation(ring.begin() + 1, ring.end());
     tuning.groups[Group(size)].rings.push_back(ring);
