@@ -9,6 +9,7 @@ from pathlib import Path
 import jsonschema
 
 ROOT = Path(__file__).resolve().parents[2]
+FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 BIN = Path(os.environ.get("RANKCHECK_BIN", ROOT / "build" / "bin"))
 PROGRAM = str(BIN / "rankcheck")
 OWN_PROGRAM = str(BIN / "rankcheck_with_own_subjects")
