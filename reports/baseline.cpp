@@ -1,7 +1,6 @@
 #include "reports/baseline.h"
 
 #include "properties/validate.h"
-#include "reports/files.h"
 
 namespace rankcheck {
 namespace {
@@ -23,8 +22,7 @@ void excuse_cases(Summary& summary, int64_t count, int64_t still_failing) {
 
 }  // namespace
 
-Baseline Baseline::load(const std::string& file) {
-  const std::string text = read_file(file);
+Baseline Baseline::parse(const std::string& file, std::string_view text) {
   Baseline baseline{file};
   under_key(file, [&] {
     const Json json = parse_json(text);
@@ -40,13 +38,13 @@ Baseline Baseline::load(const std::string& file) {
   return baseline;
 }
 
-void Baseline::save() const {
+std::string Baseline::text() const {
   Json list = Json::array();
   for (const auto& [id, known] : entries) {
     list.push_back(
         {{"id", id}, {"reason", known.reason}, {"link", known.link}, {"case", known.shrunk_case}});
   }
-  write_file(file, pretty_json({{"format", baseline_format}, {"entries", std::move(list)}}));
+  return pretty_json({{"format", baseline_format}, {"entries", std::move(list)}});
 }
 
 void Baseline::withdraw_others(Report& report) const {
@@ -79,8 +77,8 @@ std::vector<Baseline::Known> Baseline::unseen(const Report& report) const {
   return missing;
 }
 
-void Baseline::update(Report& report) {
-  for (const Stale& stale : std::exchange(report.stale, {})) entries.erase(stale.id);
+void Baseline::update(const Report& report) {
+  for (const Stale& stale : report.stale) entries.erase(stale.id);
   for (const Entry* entry : report.failing()) {
     Known& known = entries[entry->finding.id()];
     known.id = entry->finding.id();

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-
 #include "reports/report.h"
 
 namespace rankcheck {
@@ -18,8 +16,8 @@ struct Baseline {
   };
 
   /// Throws BadInput that names file, key and cause.
-  static Baseline load(const std::string& file);
-  void save() const;
+  static Baseline parse(const std::string& file, std::string_view text);
+  std::string text() const;
 
   /// Takes back from a report what another baseline, or an earlier form of this one, gave it.
   void withdraw_others(Report& report) const;
@@ -28,7 +26,7 @@ struct Baseline {
   std::vector<Known> unseen(const Report& report) const;
 
   /// Takes in the report's failing entries and drops its stale ones. Reasons and links are kept.
-  void update(Report& report);
+  void update(const Report& report);
 
   /// Makes the report's failing entries `known` if they are listed here.
   void excuse(Report& report) const;

@@ -43,11 +43,17 @@ void CaseLoader::add_case(const std::string& file, int64_t line, std::string_vie
     origin.name = given.name;
     cases_.push_back({std::move(given), std::move(origin)});
   } catch (const BadInput& error) {
-    throw BadInput("{}: {}", origin.place(), error.what());
+    // The parser expected the text to end, or to go on.
+    const std::string_view cause = error.what();
+    const bool misplaced = cause.find("end of input") != std::string_view::npos;
+    throw BadInput(
+        "{}: {}{}", origin.place(), cause,
+        misplaced ? "; a .json file holds one case, and a .jsonl file one on each line" : "");
   }
 }
 
 void CaseLoader::add_text(const std::string& file, std::string_view text) {
+  files_.push_back(file);
   if (extension_of(file) != ".jsonl") return add_case(file, 0, text);
   const size_t before = cases_.size();
   for (int64_t number = 1; !text.empty(); ++number) {

@@ -31,12 +31,14 @@ class CaseLoader {
   }
 
   const std::vector<LoadedCase>& cases() const { return cases_; }
+  const std::vector<std::string>& files() const { return files_; }
 
  private:
   void add_case(const std::string& file, int64_t line, std::string_view text);
 
   const Registry& registry_;
   std::vector<LoadedCase> cases_;
+  std::vector<std::string> files_;
 };
 
 }  // namespace rankcheck

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 #include <random>
+#include <set>
 
 #include "local_tensor/errors.h"
 #include "local_tensor/storage.h"
@@ -28,10 +29,22 @@ void write_all(const fs::path& path, const char* mode, std::string_view contents
   }
 }
 
+/// A device or a pipe cannot be replaced; nor can whatever /dev/stdout or /dev/fd/3 stands for.
+bool is_stream(const fs::path& path) {
+  std::error_code unknown;
+  const fs::path folder = path.parent_path();
+  return fs::is_other(path, unknown) ||
+         (fs::is_symlink(path, unknown) &&
+          (folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd"));
+}
+
+/// The file that writing to `path` replaces: a link stays, and what it points to changes.
+fs::path target_of(const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); }
+
 }  // namespace
 
 std::string read_file(const fs::path& path) {
-  // Parsed, the shortest element, two bytes of text, takes up to 32.
+  // Parsed, usual JSON takes ten to twenty times as much.
   const auto limit = static_cast<size_t>(memory_budget_bytes() / 20);
   const File file(std::fopen(path.c_str(), "rb"));
   std::error_code no_size;  // A pipe has none.
@@ -56,10 +69,8 @@ std::string read_file(const fs::path& path) {
 void write_file(const fs::path& path, std::string_view contents) {
   fs::path draft;
   try {
-    // A device or a pipe cannot be replaced; nor can whatever /dev/stdout stands for.
-    if (fs::is_other(path) || path.parent_path() == "/dev")
-      return write_all(path, "ab", contents, /*sync=*/false);
-    const fs::path target = fs::weakly_canonical(fs::absolute(path));
+    if (is_stream(path)) return write_all(path, "ab", contents, /*sync=*/false);
+    const fs::path target = target_of(path);
     fs::create_directories(target.parent_path());
     draft = target.parent_path() /
             fmt::format(".rankcheck-{}-{:x}.tmp", getpid(), std::random_device()());
@@ -74,15 +85,35 @@ void write_file(const fs::path& path, std::string_view contents) {
 }
 
 void require_writable(const fs::path& path) {
-  std::error_code unknown;
-  if (fs::is_other(path, unknown) || path.parent_path() == "/dev") return;
-  if (!path.has_filename() || fs::is_directory(path, unknown)) {
-    throw BadInput("{}: cannot be written: it is a folder", path.string());
+  if (is_stream(path)) return;
+  const auto require_access = [](const fs::path& to) {
+    if (access(to.c_str(), W_OK) != 0) throw std::system_error(errno, std::generic_category());
+  };
+  try {
+    if (!path.has_filename() || fs::is_directory(path))
+      throw BadInput("{}: cannot be written: it is a folder", path.string());
+    const fs::path target = target_of(path);
+    if (fs::exists(target)) require_access(target);
+    fs::path folder = target.parent_path();
+    while (!fs::exists(folder)) folder = folder.parent_path();
+    require_access(folder / ".");
+  } catch (const std::system_error& error) {
+    throw BadInput("{}: cannot be written: {}", path.string(), error.code().message());
   }
-  fs::path folder = fs::absolute(path).parent_path();
-  while (!fs::exists(folder, unknown) && folder.has_relative_path()) folder = folder.parent_path();
-  if (access((folder / ".").c_str(), W_OK) != 0) {
-    throw BadInput("{}: cannot be written: {}", path.string(), std::strerror(errno));
+}
+
+void require_separate(const NamedFiles& files) {
+  std::set<fs::path> taken;
+  for (const std::string& output : files.outputs) {
+    if (output.empty() || is_stream(output)) continue;
+    require_writable(output);
+    if (!taken.insert(target_of(output)).second)
+      throw BadInput("{} is named for two purposes, and one would replace the other", output);
+    if (!fs::exists(output)) continue;
+    for (const std::string& input : files.inputs) {
+      if (std::error_code absent; fs::equivalent(input, output, absent))
+        throw BadInput("{} is an input, which would be replaced", output);
+    }
   }
 }
 

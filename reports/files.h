@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace rankcheck {
 
@@ -14,5 +15,14 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 
 /// Throws BadInput if `write_file` is bound to fail, so that a long run need not end that way.
 void require_writable(const std::filesystem::path& path);
+
+/// The files that a command names. An empty name means none.
+struct NamedFiles {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+/// Throws BadInput unless each output can be written, and would replace no input or other output.
+void require_separate(const NamedFiles& files);
 
 }  // namespace rankcheck

@@ -2,13 +2,15 @@
 
 #include <cmath>
 
+#include "local_tensor/storage.h"
+
 namespace rankcheck {
 namespace {
 
 /// nlohmann's own builder lets the last of two equal keys win, which would hide a mistake.
 class StrictBuilder {
  public:
-  explicit StrictBuilder(Json& root) : slot_(&root) {}
+  StrictBuilder(std::string_view text, Json& root) : text_(text), slot_(&root) {}
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -16,7 +18,10 @@ class StrictBuilder {
   bool number_integer(int64_t value) { return value == 0 ? add(-0.0) : add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
   bool number_float(double value, const std::string& /*text*/) { return add(value); }
-  bool string(std::string& value) { return add(value); }
+  bool string(std::string& value) {
+    spend(value_bytes + value.size());
+    return add(value);
+  }
   static bool binary(Json::binary_t& /*value*/) { return false; }
   bool start_object(size_t /*size*/) { return open(Json::value_t::object); }
   bool start_array(size_t /*size*/) { return open(Json::value_t::array); }
@@ -27,24 +32,43 @@ class StrictBuilder {
     auto& object = open_.back()->get_ref<Json::object_t&>();
     if (object.size() == max_json_keys)
       throw BadInput("an object exceeds the limit of {} keys", max_json_keys);
-    if (object.empty()) object.reserve(8);
+    if (object.size() == object.capacity()) grow(object);
+    spend(value_bytes + key.size());
     const auto [entry, added] = object.emplace(key, nullptr);
     if (!added) throw BadInput("key \"{:.80}\" is given twice", key);
     slot_ = &entry->second;
     return true;
   }
 
-  static bool parse_error(size_t /*position*/, const std::string& token,
-                          const Json::exception& error) {
-    const std::string_view message = error.what();
-    const bool special = token.ends_with('N') || token.ends_with('I') || token.ends_with("na") ||
-                         token.ends_with('i');
-    throw BadInput("broken JSON: {:.300}{}", message.substr(message.find(' ') + 1),
-                   special ? "; NaN and infinities go in quotes: \"nan\", \"inf\", \"-inf\"" : "");
+  [[noreturn]] bool parse_error(size_t position, const std::string& /*token*/,
+                                const Json::exception& error) const {
+    reject_json(text_, position, error);
   }
 
  private:
+  /// A value is 16 bytes, in a list that grows by doubling, and in another that destroys it.
+  static constexpr size_t value_bytes = 6 * sizeof(Json);
+
+  /// Destroying a document allocates, so one that has used up the memory would abort the program.
+  void spend(size_t bytes) {
+    spent_bytes_ += static_cast<int64_t>(bytes);
+    if (spent_bytes_ <= budget_bytes_) return;
+    throw BadInput("its values exceed the limit of {} of memory, which is what is free",
+                   bytes_text(static_cast<double>(budget_bytes_)));
+  }
+
+  /// Left to itself an object would copy all that it holds, since its keys are const.
+  void grow(Json::object_t& object) {
+    const size_t capacity = std::max<size_t>(8, 2 * object.size());
+    spend(capacity * sizeof(Json::object_t::value_type));
+    Json::object_t larger;
+    larger.reserve(capacity);
+    for (auto& [key, value] : object) larger.emplace_back(key, std::move(value));
+    object.swap(larger);
+  }
+
   Json& next_slot() {
+    spend(value_bytes);
     return !open_.empty() && open_.back()->is_array() ? open_.back()->emplace_back() : *slot_;
   }
 
@@ -56,6 +80,7 @@ class StrictBuilder {
   bool open(Json::value_t type) {
     if (open_.size() == max_json_depth)
       throw BadInput("nesting exceeds the limit of {} levels", max_json_depth);
+    spend(value_bytes);
     open_.push_back(&(next_slot() = Json(type)));
     return true;
   }
@@ -65,8 +90,11 @@ class StrictBuilder {
     return true;
   }
 
+  std::string_view text_;
   Json* slot_;
   SmallVector<Json*, 8> open_;
+  int64_t spent_bytes_ = 0;
+  int64_t budget_bytes_ = memory_budget_bytes();
 };
 
 void append_pretty(const Json& json, size_t indent, std::string& text) {
@@ -90,12 +118,47 @@ void append_pretty(const Json& json, size_t indent, std::string& text) {
 
 }  // namespace
 
+void require_no_nul(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos)
+    throw BadInput("broken JSON: it has a NUL byte, as UTF-16 does; save it as UTF-8");
+}
+
+void reject_json(std::string_view text, size_t position, const Json::exception& error) {
+  // The parser's words for these leave the cause to be guessed. It stops at the first wrong byte,
+  // which in `nan` is the second, since `null` starts alike.
+  constexpr std::string_view special = R"(NaN and infinities go in quotes: "nan", "inf", "-inf")";
+  constexpr std::string_view python = "this looks like Python's repr; write it with json.dump";
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> causes = {
+      {{"NaN", special},
+       {"an", special},
+       {"Inf", special},
+       {"inf", special},
+       {"'", python},
+       {"None", python},
+       {"//", "JSON has no comments"},
+       {"#", "JSON has no comments"},
+       {"```", "remove the Markdown fence"},
+       {"<<<<<<<", "it has an unresolved merge conflict"}}};
+  constexpr std::string_view blanks = " \t\r\n";
+  if (text.find_first_not_of(blanks) == std::string_view::npos) throw BadInput("is empty");
+  const std::string_view before = text.substr(0, position - 1);
+  const std::string_view rest = text.substr(before.size());
+  std::string_view cause;
+  for (const auto& [start, meaning] : causes) {
+    if (rest.starts_with(start)) cause = meaning;
+  }
+  if (rest.find_first_of("]}") == 0 &&
+      before.substr(0, before.find_last_not_of(blanks) + 1).ends_with(','))
+    cause = "remove the comma before it";
+  const std::string_view message = error.what();
+  throw BadInput("broken JSON: {:.300}{}{}", message.substr(message.find(' ') + 1),
+                 cause.empty() ? "" : "; ", cause);
+}
+
 Json parse_json(std::string_view text) {
   Json root;
-  StrictBuilder builder(root);
-  // The parser takes a NUL for the end of its input, and would drop whatever follows.
-  if (text.find('\0') != std::string_view::npos)
-    throw BadInput("broken JSON: it has a NUL byte; JSON is UTF-8 text");
+  StrictBuilder builder(text, root);
+  require_no_nul(text);
   Json::sax_parse(text.begin(), text.end(), &builder);
   return root;
 }

@@ -16,8 +16,15 @@ using Json = nlohmann::ordered_json;
 inline constexpr size_t max_json_depth = 64;
 inline constexpr size_t max_json_keys = 4096;
 
-/// Throws BadInput for broken JSON, a repeated key, or nesting or an object past the limits.
+/// Throws BadInput for broken JSON, a repeated key, or nesting, an object or memory past the
+/// limits.
 Json parse_json(std::string_view text);
+
+/// Throws BadInput. The parser takes a NUL for the end of its input, and would drop what follows.
+void require_no_nul(std::string_view text);
+
+/// Throws BadInput for what the parser found wrong after it had read `position` bytes of `text`.
+[[noreturn]] void reject_json(std::string_view text, size_t position, const Json::exception& error);
 
 /// On one line, or indented. Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const Json& json, int indent = -1);

@@ -5,7 +5,6 @@
 #include <fstream>
 
 #include "reports/condition.h"
-#include "reports/files.h"
 #include "reports/github.h"
 #include "reports/html/page.h"
 #include "reports/junit.h"
@@ -27,29 +26,20 @@ bool is_terminal(int descriptor) {
   return isatty(descriptor) != 0 && environment("TERM") != "dumb";
 }
 
-Publisher::Publisher(Destinations destinations) : to_(std::move(destinations)) {
-  if (to_.update_baseline && to_.baseline.empty())
-    throw BadInput("--update-baseline needs --baseline FILE");
-  std::set<std::filesystem::path> taken;
-  for (const std::string* path : {&to_.baseline, &to_.json, &to_.junit, &to_.html, &to_.markdown}) {
-    if (path->empty()) continue;
-    if (path != &to_.baseline || to_.update_baseline) require_writable(*path);
-    std::error_code unknown;
-    if (!taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(*path), unknown))
-             .second &&
-        !unknown) {
-      throw BadInput("{} is named for two purposes, and one would replace the other", *path);
-    }
-  }
-  if (to_.baseline.empty()) return;
-  const bool starts_anew = to_.update_baseline && !std::filesystem::exists(to_.baseline);
-  baseline_ = starts_anew ? Baseline{to_.baseline} : Baseline::load(to_.baseline);
+void print_error(std::string_view message) {
+  std::fputs(fmt::format("error: {}\n", printable(message)).c_str(), stderr);
 }
 
-std::vector<std::string> Publisher::outputs() const {
-  std::vector<std::string> paths = {to_.json, to_.junit, to_.html, to_.markdown};
-  std::erase(paths, "");
-  return paths;
+Publisher::Publisher(Destinations destinations, NamedFiles other) : to_(std::move(destinations)) {
+  if (to_.update_baseline && to_.baseline.empty())
+    throw BadInput("--update-baseline needs --baseline FILE");
+  other.outputs.insert(other.outputs.end(), {to_.json, to_.junit, to_.html, to_.markdown});
+  (to_.update_baseline ? other.outputs : other.inputs).push_back(to_.baseline);
+  require_separate(other);
+  if (to_.baseline.empty()) return;
+  const bool starts_anew = to_.update_baseline && !std::filesystem::exists(to_.baseline);
+  baseline_ =
+      starts_anew ? Baseline{to_.baseline} : Baseline::parse(to_.baseline, read_file(to_.baseline));
 }
 
 void Publisher::apply_baseline(Report& report, const Rerun& rerun) {
@@ -68,12 +58,12 @@ void Publisher::apply_baseline(Report& report, const Rerun& rerun) {
     }
   }
   if (to_.update_baseline && report.trouble().empty()) {
-    Report accepted = report;
+    // Nothing is excused, and nothing ceases to be stale, unless the file says so too.
     Baseline updated = *baseline_;
-    updated.update(accepted);
-    updated.save();
-    report = std::move(accepted);
+    updated.update(report);
+    write_file(updated.file, updated.text());
     baseline_ = std::move(updated);
+    report.stale.clear();
   }
 }
 
@@ -121,7 +111,7 @@ ExitStatus Publisher::publish(Report& report, const Rerun& rerun) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     report.stop(ExitStatus::cannot_run, "standard output cannot be written");
   }
-  if (!report.trouble().empty()) fmt::print(stderr, "error: {}\n", printable(report.trouble()));
+  if (!report.trouble().empty()) print_error(report.trouble());
   return report.exit_status();
 }
 

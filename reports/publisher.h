@@ -1,6 +1,7 @@
 #pragma once
 
 #include "reports/baseline.h"
+#include "reports/files.h"
 
 namespace rankcheck {
 
@@ -24,12 +25,9 @@ using Rerun = std::function<Report(std::vector<Baseline::Known>& entries, const 
 /// The end of every command that judges: the baseline, the files and the terminal.
 class Publisher {
  public:
-  /// Reads the baseline and checks the paths, so that a mistake shows before the run. Throws
-  /// BadInput.
-  explicit Publisher(Destinations destinations);
-
-  /// The files that `publish` will replace.
-  std::vector<std::string> outputs() const;
+  /// Reads the baseline, and checks the destinations against the command's `other` files, so that
+  /// a mistake shows before the run. Throws BadInput.
+  Publisher(Destinations destinations, NamedFiles other);
 
   /// Holds the report to the baseline, writes and prints it, and returns the exit status. Without
   /// `rerun`, an entry is stale if its subject ran and did not show it.
@@ -45,5 +43,8 @@ class Publisher {
 
 /// Whether a file descriptor is a terminal that takes escape sequences.
 bool is_terminal(int descriptor);
+
+/// On standard error. If that fails too, the exit status is left to tell.
+void print_error(std::string_view message);
 
 }  // namespace rankcheck

@@ -54,6 +54,12 @@ std::optional<Profile> BackendArguments::profile() const {
   return under_key("--profile", [&] { return load_profile(profile_); });
 }
 
+NamedFiles BackendArguments::files(const CaseLoader& cases) const {
+  NamedFiles files{cases.files(), {saved_profile_}};
+  files.inputs.push_back(profile_);
+  return files;
+}
+
 Prediction BackendArguments::prediction(Profile::Base backend) const {
   const bool pins = !(algorithm_ + protocol_ + channels_).empty();
   if (int{pins} + int{learn_} + int{!profile_.empty()} > 1) {
@@ -129,7 +135,6 @@ std::optional<ReplaySettings> BackendArguments::begin(const Session& session) co
 Report BackendArguments::replay(const Session& session, const CaseSource& source,
                                 CampaignOptions options, const ReplaySettings& settings) const {
   if (!record_.empty()) require_writable(settings.record / "recording.jsonl");
-  require_output_file("--save-profile", saved_profile_, source.given);
   options.reproduce_with = reproduce_with(session);
   return run_replay(session.registry, source, std::move(options), settings);
 }

@@ -14,6 +14,9 @@ class BackendArguments {
   /// `--profile`, which has a use without a backend too.
   std::optional<Profile> profile() const;
 
+  /// The files of the cases, and the profiles that are read and saved.
+  NamedFiles files(const CaseLoader& cases) const;
+
   /// Nothing without `--backend`. On a rank other than 0 of a launcher, this serves as a worker and
   /// never returns.
   std::optional<ReplaySettings> begin(const Session& session) const;

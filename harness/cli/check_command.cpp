@@ -23,7 +23,9 @@ void add_check_command(CLI::App& app, Session& session) {
     if (!arguments->profile.empty()) {
       loader.set_profile(under_key("--profile", [&] { return load_profile(arguments->profile); }));
     }
-    const CampaignOptions options = arguments->judging.campaign_options(session, loader.cases());
+    NamedFiles files{loader.files()};
+    files.inputs.push_back(arguments->profile);
+    const CampaignOptions options = arguments->judging.campaign_options(session, std::move(files));
     const InterruptScope interruptible;
     Report report = run_campaign(session.registry, {loader.cases()}, options);
     report.command = "check";

@@ -56,7 +56,8 @@ void run_fuzz(FuzzArguments& arguments, Session& session) {
     require_writable(corpus / "case.json");
     if (std::filesystem::exists(corpus)) saved.add_path(corpus);
   }
-  CampaignOptions options = arguments.judging.campaign_options(session, saved.cases());
+  CampaignOptions options =
+      arguments.judging.campaign_options(session, arguments.backend.files(saved));
   if (arguments.time) options.time = parse_duration("--time", *arguments.time);
   const CaseSource source{saved.cases(), runs,
                           case_drawer(targets, seed, draw_options(arguments, replay))};

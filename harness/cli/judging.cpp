@@ -6,7 +6,6 @@
 #include "harness/cli/values.h"
 #include "properties/validate.h"
 #include "reports/case_json.h"
-#include "reports/files.h"
 #include "reports/text.h"
 
 namespace rankcheck {
@@ -33,20 +32,6 @@ class ProgressLine {
 };
 
 }  // namespace
-
-void require_output_file(std::string_view option, const std::string& path,
-                         std::span<const LoadedCase> given) {
-  if (path.empty()) return;
-  require_writable(path);
-  for (size_t i = 0; i < given.size(); ++i) {
-    const std::string& file = given[i].origin.file;
-    std::error_code absent;
-    if ((i == 0 || file != given[i - 1].origin.file) &&
-        std::filesystem::equivalent(file, path, absent)) {
-      throw BadInput("{}: {} holds cases, which would be replaced", option, path);
-    }
-  }
-}
 
 void CaseArguments::add_to(CLI::App& command) {
   command.add_option("paths", paths_, "Case files (.json, .jsonl) and folders of them")
@@ -99,8 +84,7 @@ void Judging::add_to(CLI::App& command, Split split) {
   flag("-v,--verbose", destinations_.verbose, "Show notes and expected findings in full");
 }
 
-CampaignOptions Judging::campaign_options(const Session& session,
-                                          std::span<const LoadedCase> given) {
+CampaignOptions Judging::campaign_options(const Session& session, NamedFiles files) {
   constexpr int most_jobs = 1024;
   options_.jobs = jobs_.empty() ? available_cores()
                                 : static_cast<int>(parse_count("--jobs", jobs_, 1, most_jobs));
@@ -126,19 +110,8 @@ CampaignOptions Judging::campaign_options(const Session& session,
         "--update-baseline: one part cannot tell what is gone; give it to `report` with all parts");
   }
   if (github_votes_ != 0) destinations_.github = github_votes_ > 0;
-  publisher_.emplace(destinations_);
-  for (const std::string& path : publisher_->outputs()) require_output_file("report", path, given);
+  publisher_.emplace(destinations_, std::move(files));
   return options_;
-}
-
-void Judging::require_kept(const std::vector<std::string>& inputs) const {
-  for (const std::string& output : publisher_->outputs()) {
-    for (const std::string& input : inputs) {
-      if (std::error_code absent; std::filesystem::equivalent(input, output, absent)) {
-        throw BadInput("{} is an input, which a report would replace", input);
-      }
-    }
-  }
 }
 
 Report Judging::rerun(const Session& session, std::vector<Baseline::Known>& entries,

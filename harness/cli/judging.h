@@ -8,10 +8,6 @@
 
 namespace rankcheck {
 
-/// Throws BadInput unless `path` is empty, or can be written and holds none of the cases.
-void require_output_file(std::string_view option, const std::string& path,
-                         std::span<const LoadedCase> given);
-
 /// The options that name cases: files, folders and `--case`.
 class CaseArguments {
  public:
@@ -34,11 +30,8 @@ class Judging {
 
   void add_to(CLI::App& command, Split split = Split::allowed);
 
-  /// Also reads the baseline, and checks that the reports can be written and would replace no case.
-  CampaignOptions campaign_options(const Session& session, std::span<const LoadedCase> given);
-
-  /// Throws BadInput if a report would replace one of these files.
-  void require_kept(const std::vector<std::string>& inputs) const;
+  /// Also reads the baseline, and checks that no output would replace another of the `files`.
+  CampaignOptions campaign_options(const Session& session, NamedFiles files);
 
   /// Holds the report to the baseline, writes and prints it, and sets the exit status. Without
   /// `replay`, a baseline's mismatches with a backend are not looked for.

@@ -1,18 +1,24 @@
 #include "harness/cli/main.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "harness/cli/commands.h"
+#include "reports/publisher.h"
 #include "reports/report_json.h"
-#include "reports/text.h"
 
 namespace rankcheck {
 namespace {
 
 ExitStatus complain(ExitStatus status, std::string_view message) {
-  fmt::print(stderr, "error: {}\n", printable(message));
+  print_error(message);
   return status;
 }
 
 ExitStatus run_command_line(int argc, const char* const* argv, const Registry& registry) {
+  // The next file to be opened would take its place, and get what is printed.
+  if (fcntl(STDOUT_FILENO, F_GETFD) < 0)
+    return complain(ExitStatus::cannot_run, "standard output is closed");
   CLI::App app(
       "Finds the faults that distributed tensor code shows only at an odd world size, on an "
       "empty shard or with a NaN on one rank.");
@@ -38,10 +44,14 @@ ExitStatus run_command_line(int argc, const char* const* argv, const Registry& r
     return complain(ExitStatus::bad_input, fmt::format("{}; see --help", error.what()));
   } catch (const BadInput& error) {
     return complain(ExitStatus::bad_input, error.what());
+  } catch (const std::bad_alloc&) {
+    return complain(ExitStatus::cannot_run, "out of memory");
   } catch (const std::exception& error) {
-    return complain(ExitStatus::cannot_run, error.what());
+    // That is how fmt::print says that standard output failed.
+    if (std::ferror(stdout) == 0) return complain(ExitStatus::cannot_run, error.what());
   }
-  if (std::fflush(stdout) != 0)
+  const bool outranks_output = session.status > ExitStatus::failed;
+  if (!outranks_output && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0))
     return complain(ExitStatus::cannot_run, "standard output cannot be written");
   return session.status;
 }

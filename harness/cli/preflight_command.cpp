@@ -90,10 +90,7 @@ class PreflightCommand {
     const preflight::Job described = job();
     const preflight::Overrides chosen = overrides();
     const preflight::Model model = preflight::read_model(model_);
-    std::vector<LoadedCase> inputs;
-    inputs.reserve(model.files.size());
-    for (const auto& file : model.files) inputs.push_back({{}, {0, file.string()}});
-    const CampaignOptions options = judging_.campaign_options(session, inputs);
+    const CampaignOptions options = judging_.campaign_options(session, {.inputs = model.files});
     const preflight::Plan plan = make_plan(model, described, chosen);
     const preflight::Answer answer = answer_for(session.registry, plan, low, high);
 

@@ -20,7 +20,8 @@ void add_replay_command(CLI::App& app, Session& session) {
   command.callback([arguments, &session] {
     const ReplaySettings settings = arguments->backend.begin(session).value();
     const CaseLoader loader = arguments->cases.load(session.registry);
-    const CampaignOptions options = arguments->judging.campaign_options(session, loader.cases());
+    const CampaignOptions options =
+        arguments->judging.campaign_options(session, arguments->backend.files(loader));
 
     const InterruptScope interruptible;
     Report report = arguments->backend.replay(session, {loader.cases()}, options, settings);

@@ -17,8 +17,8 @@ void add_report_command(CLI::App& app, Session& session) {
       ->required();
   arguments->judging.add_to(command, Judging::Split::never);
   command.callback([arguments, &session] {
-    const CampaignOptions options = arguments->judging.campaign_options(session, {});
-    arguments->judging.require_kept(arguments->files);
+    const CampaignOptions options =
+        arguments->judging.campaign_options(session, {.inputs = arguments->files});
     Report report = merge_report_files(arguments->files, options.fail_on);
     const InterruptScope interruptible;
     arguments->judging.finish(session, report);

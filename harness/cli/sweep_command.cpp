@@ -112,7 +112,8 @@ void add_sweep_command(CLI::App& app, Session& session) {
   arguments->judging.add_to(command);
   command.callback([arguments, &session] {
     const SweepPlan plan = sweep_plan(*arguments, session.registry);
-    const CampaignOptions options = arguments->judging.campaign_options(session, {});
+    const CampaignOptions options =
+        arguments->judging.campaign_options(session, {.inputs = {arguments->profile}});
     const InterruptScope interruptible;
     Report report = run_sweep(session.registry, plan, options);
     report.command = "sweep";

@@ -1,6 +1,8 @@
 #include "harness/preflight/listing.h"
 
 #include <algorithm>
+#include <cstring>
+#include <istream>
 
 #include "properties/validate.h"
 #include "reports/json.h"
@@ -8,17 +10,68 @@
 namespace rankcheck::preflight {
 namespace {
 
-/// `F32`, `BF16` and `F8_E4M3` in safetensors; `float32` and `torch.bfloat16` from PyTorch.
-bool names_floats(std::string_view dtype) {
+/// Takes the names of safetensors, such as `BF16` and `U8`, and PyTorch's, such as `torch.float32`.
+/// Nothing for another: a guess could leave a parameter out of the answer.
+std::optional<bool> names_floats(std::string_view dtype) {
   const std::string folded = fold_name(dtype.substr(dtype.rfind('.') + 1));
-  return folded.starts_with('f') || folded.starts_with("bf") || folded == "half" ||
-         folded == "double";
+  const auto starts = [&](std::string_view start) { return folded.starts_with(start); };
+  if (std::ranges::any_of(std::array{"f", "bf", "half", "double", "e4m3", "e5m2"}, starts))
+    return true;
+  constexpr std::array others = {"i",    "u",     "bool", "long",   "short",
+                                 "qint", "quint", "c64",  "complex"};
+  return std::ranges::any_of(others, starts) ? std::optional(false) : std::nullopt;
+}
+
+/// What a file that is not safetensors seems to be, from its first bytes.
+std::string_view guess_format(std::string_view start) {
+  if (start.starts_with("version "))
+    return "it is a Git LFS pointer; fetch the file with `git lfs pull`";
+  if (start.starts_with("PK\3\4") || start.starts_with("\x80\2") || start.starts_with("GGUF"))
+    return "it is a checkpoint in another format; list its shapes in a .json file";
+  return "it does not start with a length and a `{`; names and shapes go in a .json file";
+}
+
+/// The format is a little-endian 64-bit length, that many bytes of JSON, and then the data.
+std::string header_text(std::istream& file) {
+  constexpr uint64_t longest_header = 100'000'000;  // The format's own limit.
+  constexpr size_t length_bytes = 8;
+  std::array<char, length_bytes + 1> start{};
+  if (!file || file.read(start.data(), start.size()).bad())
+    throw BadInput("cannot be read: {}", std::strerror(errno));
+  if (file.gcount() == 0) throw BadInput("is empty");
+  uint64_t length = 0;
+  for (size_t i = length_bytes; i-- > 0;) length = length << 8 | static_cast<uint8_t>(start[i]);
+  // Text has no zero bytes, and a length that is even near the limit ends in them.
+  if (start.back() != '{' || start[length_bytes - 1] != 0 || length == 0)
+    throw BadInput("is not a safetensors file: {}", guess_format({start.data(), start.size()}));
+  if (length > longest_header)
+    throw BadInput("its header of {} bytes exceeds the limit of {}", length, longest_header);
+  std::string header(length, '{');
+  if (!file.read(header.data() + 1, static_cast<std::streamsize>(length - 1))) {
+    throw BadInput("is cut short: it has {} of the {} bytes of its header", file.gcount() + 1,
+                   length);
+  }
+  return header;
 }
 
 /// Takes the parser's events. A model may have far more names than `parse_json` allows an object,
 /// and building no document keeps the time linear.
 class ListingReader {
  public:
+  ListingReader(std::string_view text, bool may_be_index)
+      : text_(text), may_be_index_(may_be_index) {}
+
+  Listing read() && {
+    require_no_nul(text_);
+    Json::sax_parse(text_.begin(), text_.end(), this);
+    if (listing_.index) return {{}, std::move(listing_.index)};
+    if (!complaint_.empty()) throw BadInput("{}", complaint_);
+    std::ranges::sort(listing_.tensors, {}, &ModelTensor::name);
+    const auto twice = std::ranges::adjacent_find(listing_.tensors, {}, &ModelTensor::name);
+    if (twice != listing_.tensors.end()) throw BadInput("\"{:.200}\" is given twice", twice->name);
+    return std::move(listing_);
+  }
+
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
@@ -30,7 +83,10 @@ class ListingReader {
     if (depth_ == 2 && in_index()) {
       listing_.index->push_back({std::move(field_), std::move(value)});
     } else if (depth_ == 2 && !in_shape_ && field_ == "dtype") {
-      tensor_.floating = names_floats(value);
+      const std::optional<bool> floating = names_floats(value);
+      if (!floating)
+        complain(fmt::format(R"(unknown dtype "{:.80}"; write one such as "bfloat16")", value));
+      tensor_.floating = floating.value_or(true);
     } else {
       add(value);
     }
@@ -44,7 +100,7 @@ class ListingReader {
   }
 
   bool start_object(size_t /*size*/) {
-    if (depth_ == 1 && tensor_.name == "weight_map") listing_.index.emplace();
+    if (may_be_index_ && depth_ == 1 && tensor_.name == "weight_map") listing_.index.emplace();
     if (in_shape_ || (depth_ == 2 && in_index())) add(Json::object());
     ++depth_;
     return true;
@@ -63,19 +119,9 @@ class ListingReader {
   bool end_object() { return close(); }
   bool end_array() { return close(); }
 
-  static bool parse_error(size_t /*position*/, const std::string& /*token*/,
-                          const Json::exception& error) {
-    const std::string_view message = error.what();
-    throw BadInput("broken JSON: {:.300}", message.substr(message.find(' ') + 1));
-  }
-
-  Listing finish() && {
-    if (listing_.index) return {{}, std::move(listing_.index)};
-    if (!complaint_.empty()) throw BadInput("{}", complaint_);
-    std::ranges::sort(listing_.tensors, {}, &ModelTensor::name);
-    const auto twice = std::ranges::adjacent_find(listing_.tensors, {}, &ModelTensor::name);
-    if (twice != listing_.tensors.end()) throw BadInput("\"{:.200}\" is given twice", twice->name);
-    return std::move(listing_);
+  [[noreturn]] bool parse_error(size_t position, const std::string& /*token*/,
+                                const Json::exception& error) const {
+    reject_json(text_, position, error);
   }
 
  private:
@@ -120,6 +166,8 @@ class ListingReader {
   static constexpr std::string_view no_shape =
       R"(expected a shape such as [4096, 1024], or an object with a "shape")";
 
+  std::string_view text_;
+  bool may_be_index_;
   Listing listing_;
   std::string complaint_;
   size_t depth_ = 0;
@@ -133,11 +181,11 @@ class ListingReader {
 }  // namespace
 
 Listing parse_listing(std::string_view text) {
-  if (text.find('\0') != std::string_view::npos)
-    throw BadInput("broken JSON: it has a NUL byte; JSON is UTF-8 text");
-  ListingReader reader;
-  Json::sax_parse(text.begin(), text.end(), &reader);
-  return std::move(reader).finish();
+  return ListingReader(text, /*may_be_index=*/true).read();
+}
+
+Listing read_safetensors_header(std::istream& file) {
+  return ListingReader(header_text(file), /*may_be_index=*/false).read();
 }
 
 }  // namespace rankcheck::preflight

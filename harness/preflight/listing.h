@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iosfwd>
 #include <optional>
 
 #include "harness/preflight/model.h"
@@ -18,7 +19,10 @@ struct Listing {
   std::optional<std::vector<Location>> index;
 };
 
-/// Reads a safetensors header, an index, or an object of names to shapes. Throws BadInput.
+/// Reads an index of safetensors files, or an object of names to shapes. Throws BadInput.
 Listing parse_listing(std::string_view text);
+
+/// Reads no further than the header. Throws BadInput.
+Listing read_safetensors_header(std::istream& file);
 
 }  // namespace rankcheck::preflight

@@ -1,8 +1,6 @@
 #include "harness/preflight/model.h"
 
 #include <algorithm>
-
-#include <cstring>
 #include <fstream>
 #include <map>
 
@@ -14,39 +12,6 @@ namespace rankcheck::preflight {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// What a file that is not safetensors seems to be, from its first bytes.
-std::string_view guess_format(std::string_view start) {
-  if (start.starts_with("version "))
-    return "it is a Git LFS pointer; fetch the file with `git lfs pull`";
-  if (start.starts_with("PK\3\4") || start.starts_with("\x80\2") || start.starts_with("GGUF"))
-    return "it is a checkpoint in another format; list its shapes in a .json file";
-  return "it does not start with a length and a `{`; names and shapes go in a .json file";
-}
-
-/// The format is a little-endian 64-bit length, that many bytes of JSON, and then the data.
-std::string read_header(const fs::path& path) {
-  constexpr uint64_t longest_header = 100'000'000;  // The format's own limit.
-  constexpr size_t length_bytes = 8;
-  std::ifstream file(path, std::ios::binary);
-  std::array<char, length_bytes + 1> start{};
-  file.read(start.data(), start.size());
-  if (!file.is_open() || file.bad()) throw BadInput("cannot be read: {}", std::strerror(errno));
-  if (file.gcount() == 0) throw BadInput("is empty");
-  uint64_t length = 0;
-  for (size_t i = length_bytes; i-- > 0;) length = length << 8 | static_cast<uint8_t>(start[i]);
-  // Text has no zero bytes, and a length that is even near the limit ends in them.
-  if (start.back() != '{' || start[length_bytes - 1] != 0 || length == 0)
-    throw BadInput("is not a safetensors file: {}", guess_format({start.data(), start.size()}));
-  if (length > longest_header)
-    throw BadInput("its header of {} bytes exceeds the limit of {}", length, longest_header);
-  std::string header(length, '{');
-  if (!file.read(header.data() + 1, static_cast<std::streamsize>(length - 1))) {
-    throw BadInput("is cut short: it has {} of the {} bytes of its header", file.gcount() + 1,
-                   length);
-  }
-  return header;
-}
 
 class ModelReader {
  public:
@@ -104,8 +69,8 @@ class ModelReader {
   }
 
   Listing read_safetensors(const fs::path& path) {
-    model_.files.push_back(path);
-    return under_key(path.string(), [&] { return parse_listing(read_header(path)); });
+    std::ifstream file(model_.files.emplace_back(path), std::ios::binary);
+    return under_key(path.string(), [&] { return read_safetensors_header(file); });
   }
 
   void add_index(const fs::path& path, const std::vector<Listing::Location>& index) {

@@ -18,7 +18,7 @@ struct Model {
   /// In order of their names, each once.
   std::vector<ModelTensor> tensors;
   /// Every file that was read.
-  std::vector<std::filesystem::path> files;
+  std::vector<std::string> files;
 };
 
 /// Reads a safetensors file, an index of such files, a folder of either, or a JSON object of names

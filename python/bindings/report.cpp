@@ -81,13 +81,15 @@ void bind_report(nb::module_& module) {
   nb::class_<Publisher>(module, "Publisher")
       .def(nb::new_([](std::string report, std::string junit, std::string html,
                        std::string markdown, std::string baseline, bool update_baseline,
-                       std::optional<bool> github, bool verbose) {
-             return Publisher({std::move(report), std::move(junit), std::move(html),
-                               std::move(markdown), std::move(baseline), update_baseline, github,
-                               verbose});
+                       std::optional<bool> github, bool verbose, std::vector<std::string> inputs,
+                       std::vector<std::string> outputs) {
+             return Publisher(
+                 {std::move(report), std::move(junit), std::move(html), std::move(markdown),
+                  std::move(baseline), update_baseline, github, verbose},
+                 {std::move(inputs), std::move(outputs)});
            }),
            nb::kw_only(), "report"_a, "junit"_a, "html"_a, "markdown"_a, "baseline"_a,
-           "update_baseline"_a, "github"_a.none(), "verbose"_a)
+           "update_baseline"_a, "github"_a.none(), "verbose"_a, "inputs"_a, "outputs"_a)
       .def(
           "publish",
           [](Publisher& publisher, Report& report) {

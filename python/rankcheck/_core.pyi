@@ -263,7 +263,10 @@ class Publisher:
         update_baseline: bool,
         github: bool | None,
         verbose: bool,
-    ) -> None: ...
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+    ) -> None:
+        """`inputs` and `outputs` are the command's other files; no output may replace one."""
     def publish(self, report: Report) -> int:
         """Returns the exit status."""
 

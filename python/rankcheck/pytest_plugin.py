@@ -97,4 +97,7 @@ class _Checks:
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["rankcheck"] = self._report.to_dict()
         elif self._path:
-            _core.write_file(self._path, self._report.json())
+            try:
+                _core.write_file(self._path, self._report.json())
+            except _core.CannotRun as error:
+                pytest.exit(f"rankcheck: {error}", pytest.ExitCode.INTERNAL_ERROR)

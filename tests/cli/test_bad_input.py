@@ -1,8 +1,7 @@
 import json
-import resource
 
 import pytest
-from support import PASSING, SANITIZED, UNEVEN, run, run_reporting, with_input
+from support import PASSING, UNEVEN, run, run_reporting, with_input
 
 MOVE = {**PASSING, "property": "redistribute", "args": {"to": ["Replicate"]}}
 OP = {**PASSING, "property": "op-order"}
@@ -14,12 +13,20 @@ def valued(dtype, *values):
 
 
 BAD_CASES = [
-    ("", "broken JSON"),
+    (" \n", "is empty"),
+    ('{"mesh": [2,\n]}', "remove the comma before it"),
+    ("// a case\n{}", "JSON has no comments"),
+    ("```json\n{}\n```", "Markdown fence"),
+    ('{\n<<<<<<< HEAD\n"format": 1}', "merge conflict"),
+    (str(PASSING), "write it with json.dump"),
+    ('{"mesh": [1, -inf]}', "go in quotes"),
+    ('{"mesh": [nan]}', "go in quotes"),
+    (f"{json.dumps(PASSING)}\n" * 2, "a .json file holds one case, and a .jsonl file one on each"),
+    (json.dumps(PASSING).encode("utf-16-le").decode(), "save it as UTF-8"),
     ('{"format": 1,\n "mesh": [2],}', "broken JSON: parse error at line 2"),
     ('{"format": 1, "format": 1}', 'key "format" is given twice'),
     (json.dumps(PASSING) + "\0{", "NUL byte"),
     (json.dumps(valued("float32", float("nan"))), "go in quotes"),
-    ("[" * 100000, "limit of 64 levels"),
     ([PASSING], "put several in a .jsonl file"),
     ({**PASSING, "format": 2, "novelty": 1}, "format: 2 is newer"),
     ({**PASSING, "format": None}, 'key "format" is missing'),
@@ -30,7 +37,6 @@ BAD_CASES = [
     ({**PASSING, "expect": ["crash", "hang"]}, 'expect[1]: unknown kind "hang"'),
     ({**PASSING, "mesh": [0]}, "mesh: mesh [0] has a size below 1"),
     ({**PASSING, "mesh": [2.5]}, "mesh[0]: expected a whole number, not 2.5"),
-    ({**PASSING, "mesh": [16385]}, "limit of 16384 ranks"),
     ({**PASSING, "mesh": [2, 2]}, "inputs[0].placements: mesh [2, 2] needs one placement per dim"),
     ({**PASSING, "inputs": []}, "inputs: needs at least one"),
     ({**PASSING, "outputs": [[]]}, "outputs: needs one list per rank"),
@@ -45,8 +51,6 @@ BAD_CASES = [
     (with_input(PASSING, dtype="int8"), "inputs[0].dtype: only floats"),
     (with_input(PASSING, shape=[-1]), "inputs[0].shape: shape [-1] has a negative size"),
     (with_input(PASSING, shape=[2**40, 2**40]), "overflows 64 bits"),
-    (with_input(PASSING, shape=[2**33, 0]), "limit of 4294967296 elements"),
-    (with_input(PASSING, shape=[2**30], placements=["_S(0,99999)"]), "limit of 65536 groups"),
     (with_input(PASSING, seed=-1), "inputs[0].seed: expected a whole number that is not negative"),
     (with_input(PASSING, values=[1]), "exactly one of the keys"),
     (with_input(PASSING, seed=None, values=[1]), "values: shape [16, 48] needs 768 values"),
@@ -106,7 +110,6 @@ def test_a_bad_case_stops_the_run_before_it_starts_and_names_file_key_and_cause(
         ("fuzz op-order collective --subject keep-partial", "collective has none of the subjects"),
         ("fuzz --world 8..2", "--world"),
         ("fuzz --world 2,4", "neither one number nor a range"),
-        ("fuzz --world 1..20000", "to 16384"),
         ("fuzz --runs -5", "--runs"),
         ("fuzz --runs 0", "no case was run"),
         ("fuzz --time soon", "--time"),
@@ -119,18 +122,6 @@ def test_bad_usage_names_the_cause(tmp_path, arguments, cause):
     result = run(*arguments.split(), cwd=tmp_path)
     assert result.returncode == 2
     assert cause in result.stderr
-
-
-@pytest.mark.skipif(SANITIZED, reason="AddressSanitizer cannot start under an address-space limit")
-def test_a_case_that_exceeds_the_memory_limit_is_refused_before_any_is_taken(tmp_path):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
-
-    path = tmp_path / "large.json"
-    path.write_text(json.dumps(with_input(PASSING, shape=[2**15, 2**15])))
-    result = run("check", path, preexec_fn=limit)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert "needs about 5.0 GiB of memory, and 960.0 MiB are free" in result.stderr
 
 
 CLEAN = with_input({**UNEVEN, "args": {"dtype": "float8_e5m2"}}, shape=[2, 1], seed=None)

@@ -122,7 +122,7 @@ def test_misuse_is_refused(tmp_path, baseline):
     for arguments, cause in [
         (["--baseline", tmp_path / "missing.json"], "cannot be read"),
         (["--update-baseline"], "needs --baseline"),
-        (["--baseline", baseline, "--report", baseline], "two purposes"),
+        (["--baseline", baseline, "--report", baseline], "is an input"),
         (["--baseline", baseline, "--update-baseline", "--shard", "0/2"], "one part cannot tell"),
     ]:
         result = run(*check(UNEVEN), *arguments)

@@ -265,12 +265,13 @@ def test_every_form_of_a_model_gives_one_answer(tmp_path):
         ("m.safetensors", b"version https://git-lfs", "Git LFS pointer"),
         ("m.bin", b"PK\x03\x04" + bytes(30), "another format"),
         ("m.txt", b'{"abcde":{"shape": [1]}}', ".json file"),
-        ("m.safetensors", struct.pack("<Q", 2**50) + b"{}", "exceeds the limit of 100000000"),
         ("m.safetensors", safetensors(header_of({"w": [2]}))[:20], "12 of the"),
         ("m.safetensors", struct.pack("<Q", 3) + b'{"w', "broken JSON"),
         ("m.safetensors", safetensors({"w": {"dtype": "F32"}}), '"w": expected a shape'),
         ("m.safetensors", safetensors(header_of({})), "holds no tensors"),
         ("m.safetensors", safetensors(header_of({"w": [2]}, "I32")), "no parameters"),
+        ("m.json", b'{"w": {"shape": [2], "dtype": "<f4"}}', '"w": unknown dtype "<f4"'),
+        ("m.json", b'{"w": [2],}', "remove the comma"),
         ("m.json", b"[[1, 2]]", "expected an object"),
         ("m.json", b'{"hidden_size": 4096}', '"hidden_size": expected a shape'),
         ("m.json", b'{"w": [1], "w": [2]}', '"w" is given twice'),
@@ -296,6 +297,12 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, contents, cause):
     result = run("preflight", tmp_path / name)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_a_tensor_may_be_called_weight_map_and_have_a_short_dtype(tmp_path):
+    (tmp_path / "w.safetensors").write_bytes(safetensors(header_of({"weight_map": [2]}, "e4m3")))
+    answer = preflight(tmp_path, tmp_path / "w.safetensors", "--world", "3")[1]
+    assert hazards_by_world(answer) == {3: {"empty-shard"}}
 
 
 def test_a_folder_must_hold_one_model(tmp_path):

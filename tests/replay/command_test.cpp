@@ -177,7 +177,7 @@ TEST_F(ReplayCommand, OptionsThatCannotWorkAreRefused) {
            {"$R replay --backend nccl --learn --algorithm tree", "only one of"},
            {"$R replay --backend gloo --profile missing.json", "missing.json"},
            {"$R replay --backend gloo --record sum.json", "cannot be written"},
-           {"$R replay --backend gloo sum.json --save-profile sum.json", "holds cases"},
+           {"$R replay --backend gloo sum.json --save-profile sum.json", "is an input"},
            {"$R replay --backend gloo --rendezvous meet", "neither torchrun"},
            {"RANK=0 LOCAL_RANK=0 WORLD_SIZE=2 $R replay --backend gloo", "--rendezvous"},
            {"RANK=2 WORLD_SIZE=2 $R replay --backend gloo --rendezvous meet", "WORLD_SIZE is 2"}}) {

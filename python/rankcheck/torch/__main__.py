@@ -1,6 +1,7 @@
 """`python -m rankcheck.torch COMMAND`, with the exit statuses of the `rankcheck` command."""
 
 import argparse
+import os
 import sys
 
 from rankcheck import _core
@@ -45,14 +46,24 @@ def _parser() -> argparse.ArgumentParser:
         "run", parents=[judging], help=summary, description=summary, allow_abbrev=False
     )
     script.add_arguments(run)
-    run.set_defaults(action=script.run)
+    run.set_defaults(action=script.run, imports=[])
     summary = "check every DTensor operator of the installed PyTorch"
     auditing = commands.add_parser(
         "audit", parents=[judging], help=summary, description=summary, allow_abbrev=False
     )
     audit.add_arguments(auditing)
-    auditing.set_defaults(action=audit.run)
+    auditing.set_defaults(action=audit.run, script="", trace=None)
     return parser
+
+
+def _flush_output() -> bool:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python would try once more at its exit, and replace the exit status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return False
+    return True
 
 
 def _judge(options: argparse.Namespace) -> int:
@@ -63,19 +74,24 @@ def _judge(options: argparse.Namespace) -> int:
         update_baseline=options.update_baseline,
         github=options.github,
         verbose=options.verbose,
+        inputs=[options.script, *options.imports],
+        outputs=[options.trace or ""],
     )
     try:
         options.action(options, report)
     except KeyboardInterrupt:
         report.stop(INTERRUPTED, "interrupted")
-    except (_core.CannotRun, _core.OutOfMemory) as error:
+    except (_core.CannotRun, _core.OutOfMemory, OSError) as error:
         report.stop(CANNOT_RUN, str(error))
-    sys.stdout.flush()
+    if not _flush_output():
+        report.stop(CANNOT_RUN, "standard output cannot be written")
     return publisher.publish(report)
 
 
 def main(arguments: list[str] | None = None) -> int:
     try:
+        if sys.stdout is None:
+            raise _core.CannotRun("standard output is closed")
         return _judge(_parser().parse_args(arguments))
     except (_core.BadInput, _core.CannotRun) as error:
         print(f"error: {error}", file=sys.stderr)

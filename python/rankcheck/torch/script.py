@@ -100,10 +100,6 @@ def run(options: argparse.Namespace, report: _core.Report) -> None:
     sizes = parse_world_sizes(options.world)
     profile = _parse_profile(options.profile)
     main = _as_main(_compile(options.script), [options.script, *options.arguments])
-    for option in ("report", "junit", "html", "markdown", "trace"):
-        path = getattr(options, option)
-        if path and os.path.exists(path) and os.path.samefile(path, options.script):
-            raise _core.BadInput(f"--{option}: {path} is the script")
     if options.trace:
         running.require_trace_file(options.trace)
     # As `python SCRIPT` has it, in place of the working folder that `python -m` puts there.
