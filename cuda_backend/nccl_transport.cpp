@@ -182,6 +182,7 @@ class NcclTransport final : public Backend {
   ncclComm_t communicator(const Group& group, int index) {
     if (failed_) throw CannotRun("NCCL was aborted after an earlier failure");
     ncclComm_t& comm = communicators_[group];
+    in_use_ = &comm;
     if (comm != nullptr) return comm;
     action_ = "connecting " + ranks_text(group.ranks());
     ncclUniqueId id;
@@ -319,8 +320,12 @@ class NcclTransport final : public Backend {
     throw CannotRun("NCCL failed in {}: {}", action_, cause);
   }
 
-  /// Unlike ncclCommDestroy, an abort waits for no peer.
+  /// Unlike ncclCommDestroy, an abort waits for no peer. It does free device memory, which waits
+  /// for every kernel, so the communicator whose kernel may be stuck goes first.
   void abort_all() {
+    if (ncclComm_t* last = std::exchange(in_use_, nullptr); last != nullptr && *last != nullptr) {
+      nccl_.CommAbort(std::exchange(*last, nullptr));
+    }
     for (const auto& [group, comm] : std::exchange(communicators_, {})) {
       if (comm != nullptr) nccl_.CommAbort(comm);
     }
@@ -334,6 +339,8 @@ class NcclTransport final : public Backend {
   Buffer send_buffer_;
   Buffer receive_buffer_;
   std::map<Group, ncclComm_t> communicators_;
+  /// The entry of `communicators_` that was asked for last.
+  ncclComm_t* in_use_ = nullptr;
   std::string action_;
   bool failed_ = false;
 };

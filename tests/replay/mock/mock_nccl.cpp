@@ -6,7 +6,7 @@
 //   rewired    rings and trees other than the default ones, and different on each channel
 //   wide       unpinned sums accumulate in float64, as no pairwise tree does
 //   old        version 2.28.9, whose one-rank multiply leaves a tail unwritten
-//   stuck      a collective never ends
+//   stuck      a reduction never ends, and blocks the abort of any other communicator
 
 #include <nccl.h>
 #include <unistd.h>
@@ -39,6 +39,7 @@ namespace rankcheck {
 namespace {
 
 int group_depth = 0;
+ncclComm_t stuck = nullptr;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -147,6 +148,7 @@ ncclResult_t reduce(Collective collective, const void* in, void* out, int64_t co
   const bool multiplies_alone = comm->size == 1 && op >= ncclAvg;
   if (multiplies_alone && is_float8(dtype)) return refuse(comm);
   if (variable("MOCK_NCCL") == "stuck") {
+    stuck = comm;
     comm->pending.emplace_back([] { return false; });
     return ncclInProgress;
   }
@@ -220,6 +222,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  if (stuck != nullptr && stuck != comm) pause();
+  stuck = nullptr;
   std::ofstream(comm->folder.parent_path() / fmt::format("aborted-{}", comm->rank)).flush();
   delete comm;
   return ncclSuccess;

@@ -99,7 +99,14 @@ TEST_F(MockNccl, AResultThatWasNeverWrittenIsCalledSo) {
 }
 
 TEST_F(MockNccl, ACollectiveThatNeverEndsIsAbortedAtTheDeadline) {
-  Rig rig = pinned({"stuck"}, reducing(DType::float32, 3), {std::chrono::seconds(1)});
+  const auto among_idle_groups = [](Rank& rank) {
+    const auto group = [&](int tag) {
+      return Communicator(rank.transport(), Group().tagged(tag), 0);
+    };
+    for (const int tag : {1, 3}) group(tag).all_gather(Tensor::zeros(DType::float32, {1}));
+    return reduce_random_terms(group(2), DType::float32, 3);
+  };
+  Rig rig = pinned({"stuck"}, among_idle_groups, {std::chrono::seconds(1)});
   EXPECT_THAT([&] { rig.replay({1}); },
               ThrowsMessage<CannotRun>(HasSubstr("NCCL failed in all_reduce: no end after 1 s")));
   EXPECT_TRUE(std::filesystem::exists(folder_.path() / "aborted-0"));
