@@ -1,6 +1,8 @@
 """What `rt.check` compares, and how it treats its arguments. The faults here are planted."""
 
+import collections
 import functools
+import types
 import warnings
 
 import pytest
@@ -82,6 +84,29 @@ def test_an_effect_in_place_is_compared():
     findings = findings_of(check, zero_unless_distributed, VECTOR, cases=1)
     assert values(one(findings, "wrong-value", "input")) == (0, 1)
     assert VECTOR.tolist() == [1, 2, 3, 4]
+
+
+class Holder:
+    def __init__(self, value):
+        self.me, self.layers = self, [types.SimpleNamespace(value=value)]
+
+
+@pytest.mark.parametrize("wrap", [Holder, torch.Tensor.numpy, lambda x: iter([x])])
+def test_a_result_is_compared_however_it_is_wrapped(wrap):
+    def total(x, held):
+        return wrap((held(x).to_local() if isinstance(x, DTensor) else x).nan_to_num().max())
+
+    assert check(total, VECTOR, gathered).compared > 0
+    findings = findings_of(check, total, VECTOR, lambda x: x)
+    assert "output" in {finding["site"].partition(":")[0] for finding in findings}
+
+
+@pytest.mark.parametrize("batch", [collections.OrderedDict, collections.namedtuple("Batch", "x")])
+def test_tensors_in_ordered_dicts_and_named_tuples_are_distributed(batch):
+    def squared(given):
+        return locally(torch.square, given["x"] if isinstance(given, dict) else given.x)
+
+    assert findings_of(check, squared, batch(x=VECTOR))
 
 
 def test_gradients_are_compared_only_on_request():

@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -72,6 +73,15 @@ class TestModule:
         assert (finding["kind"], finding["site"]) == ("wrong-value", "grad")
         done = torchrun(finding["script"], 2, tmp_path)
         assert "FAULT on rank 0: grad[0.bias] has" in done.stdout, done.stderr
+
+    def test_gradients_that_are_never_averaged_show_on_a_constant_batch(self):
+        def unsynchronised(module, mesh):
+            wrapped = ddp(module, mesh)
+            wrapped.register_comm_hook(None, noop_hook)
+            return wrapped
+
+        findings = findings_of(rt.check_module, mlp(), unsynchronised, torch.ones(3, 4), meshes=[2])
+        one(findings, "replica-divergence", "grad")
 
     def test_the_float8_all_gather_hook_fails_only_on_uneven_rows(self):
         float8 = pytest.importorskip("torchao.float8")
@@ -179,6 +189,14 @@ class TestSingleRowGate:
 class TestTransferPlan:
     def test_rows_are_right_at_every_world_size(self):
         assert rt.check_transfer_plan(mlp(), fsdp, from_first_row).compared == 8 * 4
+
+    def test_the_script_shows_pieces_that_are_all_published_twice(self, tmp_path):
+        def twice(parameter):
+            return 2 * from_first_row(parameter)
+
+        [finding] = findings_of(rt.check_transfer_plan, nn.Linear(2, 2), fsdp, twice, meshes=[2])
+        done = torchrun(finding["script"], 2, tmp_path)
+        assert "FAULT on rank 0: pieces[" in done.stdout, done.stderr
 
     def test_swapped_pieces_are_found_even_where_all_weights_are_zero(self):
         def swapped(parameter):

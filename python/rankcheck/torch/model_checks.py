@@ -245,9 +245,9 @@ def check_checkpoint(
 
 def _plan_placements(tensor: DTensor, mesh: DeviceMesh) -> str:
     """The judge of a plan needs to know only which ranks are replicas."""
-    by_name = dict(zip(tensor.device_mesh.mesh_dim_names or (), tensor.placements, strict=False))
-    dims = (getattr(by_name.get(name), "dim", None) for name in mesh.mesh_dim_names or ())
-    return ",".join("R" if dim is None else f"S({dim})" for dim in dims)
+    return ",".join(
+        "R" if dim is None else f"S({dim})" for dim in observers.split_dims(tensor, mesh)
+    )
 
 
 def check_transfer_plan(

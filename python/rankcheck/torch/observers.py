@@ -6,7 +6,8 @@ Each observer returns its results by name. Scripts contain this source, so it us
 import copy
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,22 +49,35 @@ def mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
         return change(value)
     if type(value) in (list, tuple):
         return type(value)(mapped(item, kind, change) for item in value)
-    if type(value) is dict:
-        return {key: mapped(item, kind, change) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(mapped(item, kind, change) for item in value)
+    if type(value) in (dict, OrderedDict):
+        return type(value)((key, mapped(item, kind, change)) for key, item in value.items())
     return value
 
 
-def named(name: str, value: Any) -> Results:
+def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, str | bytes | DeviceMesh) or callable(value):
+        return ()
+    if hasattr(value, "__dataclass_fields__"):
+        return ((field, getattr(value, field)) for field in value.__dataclass_fields__)
+    if isinstance(value, Sequence | Iterator):
+        return enumerate(value)
+    names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+    return ((name, getattr(value, name, None)) for name in names if not name.startswith("_"))
+
+
+def named(name: str, value: Any, within: tuple[int, ...] = ()) -> Results:
     """The tensors and numbers in `value`, as `name`, `name[0]` or `name[key]`."""
     if isinstance(value, torch.Tensor | bool | int | float | complex):
         return {name: value}
-    if hasattr(value, "__dataclass_fields__"):
-        value = {field: getattr(value, field) for field in value.__dataclass_fields__}
-    if not isinstance(value, Mapping | list | tuple):
-        return {}
+    if hasattr(value, "__array_interface__"):
+        return {name: torch.tensor(value.copy())}
     results: Results = {}
-    for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        results |= named(f"{name}[{key}]", item)
+    for key, item in () if id(value) in within else _parts(value):
+        results |= named(f"{name}[{key}]", item, (*within, id(value)))
     return results
 
 
@@ -153,7 +167,8 @@ def observe_module(
         outputs.append(named("output", model(*rolled)))
         if grad:
             tensors, weights = seeds_of_backward(outputs[-1])
-            torch.autograd.backward(tensors, weights)
+            # Rolling may leave the inputs as they were, and equal gradients need no averaging.
+            torch.autograd.backward(tensors, [weight * (1 + batch / 4) for weight in weights])
     for name, output in outputs[0].items():
         if data_sizes:
             output = torch.stack([torch.as_tensor(whole(each[name])) for each in outputs])
@@ -198,6 +213,12 @@ def plans_of(
     }
 
 
+def split_dims(tensor: DTensor, mesh: DeviceMesh) -> list[int | None]:
+    """For each dim of `mesh`, the dim of `tensor` that it splits; None where ranks are replicas."""
+    by_name = dict(zip(tensor.device_mesh.mesh_dim_names or (), tensor.placements, strict=False))
+    return [getattr(by_name.get(name), "dim", None) for name in mesh.mesh_dim_names or ()]
+
+
 def observe_transfer(
     mesh: DeviceMesh | None, module: nn.Module, shard: Sharder, publish: Publisher
 ) -> Results:
@@ -206,15 +227,21 @@ def observe_transfer(
         return named("pieces", {n: p.detach().double() for n, p in module.named_parameters()})
     results = {}
     for name, (tensor, pieces) in plans_of(mesh, module, shard, publish).items():
+        dims = split_dims(tensor, mesh)
+        replica = tuple(mesh.get_local_rank(i) for i, dim in enumerate(dims) if dim is None)
         ranks: list[Any] = [None] * dist.get_world_size()
-        dist.all_gather_object(ranks, (tensor.to_local().detach().flatten(), pieces))
-        rebuilt, claims = torch.zeros(tensor.numel()).double(), torch.zeros(tensor.numel())
-        for buffer, published in ranks:
+        dist.all_gather_object(ranks, (replica, tensor.to_local().detach().flatten(), pieces))
+        rebuilt = torch.zeros(tensor.numel()).double()
+        claims = {replica: torch.zeros_like(rebuilt) for replica, _, pieces in ranks if pieces}
+        for replica, buffer, published in ranks:
             for start, at, count in published:
                 rebuilt.narrow(0, start, count).add_(buffer.narrow(0, at, count))
-                claims.narrow(0, start, count).add_(1)
-        if tensor.numel() > 0:
-            rebuilt = torch.where(claims == claims.mode().values, rebuilt / claims, math.nan)
+                claims[replica].narrow(0, start, count).add_(1)
+        # Replicas may share one cover between them, or each publish a whole one.
+        total = sum(claims.values(), torch.zeros_like(rebuilt))
+        for own in [total] if (total == 1).all() else [own for own in claims.values() if own.any()]:
+            rebuilt[own != 1] = math.nan
+        rebuilt /= total
         results[f"pieces[{name}]"] = rebuilt.view(tensor.shape)
     return results
 
