@@ -129,6 +129,21 @@ std::vector<Kind> read_expect(const Field& field) {
   return field.json().is_array() ? field.items<std::vector<Kind>>(kind) : std::vector{kind(field)};
 }
 
+size_t nesting(const Json& json) {
+  if (!json.is_structured()) return 0;
+  size_t deepest = 0;
+  for (const Json& item : json) deepest = std::max(deepest, nesting(item));
+  return deepest + 1;
+}
+
+std::string read_source(const Field& field) {
+  // A report or a baseline holds the case some levels down, and must be readable too.
+  constexpr size_t most_levels = max_json_depth / 2;
+  if (nesting(field.json()) > most_levels)
+    field.fail("nesting exceeds the limit of {} levels", most_levels);
+  return json_text(field.json());
+}
+
 }  // namespace
 
 Case read_case(const Field& field, const Registry& registry) {
@@ -162,7 +177,7 @@ Case read_case(const Field& field, const Registry& registry) {
     read_outputs(*outputs, property.recorded_dtype(given), given);
   if (const auto expect = field.find("expect")) given.expect = read_expect(*expect);
   if (const auto name = field.find("name")) given.name = name->text();
-  if (const auto source = field.find("source")) given.source = json_text(source->json());
+  if (const auto source = field.find("source")) given.source = read_source(*source);
   return given;
 }
 

@@ -1,5 +1,6 @@
 #include "reports/finding_json.h"
 
+#include "local_tensor/mesh.h"
 #include "local_tensor/scalar.h"
 #include "reports/element_json.h"
 
@@ -16,6 +17,11 @@ Json value_json(const Element& element) {
 Element read_value(const Field& field) {
   const DType dtype = parse_dtype(field.at("dtype").text());
   return {dtype, read_element(field.at("bits"), dtype)};
+}
+
+int read_rank(const Field& field) {
+  if (field.count() >= max_ranks) field.fail("{} is not a rank", field.count());
+  return static_cast<int>(field.count());
 }
 
 std::vector<std::string> read_texts(const Field& field) {
@@ -67,7 +73,7 @@ Json picture_json(const Picture& picture) {
 
 Picture read_picture(const Field& field) {
   const auto lane = [](const Field& item) {
-    return Picture::Lane{static_cast<int>(item.at("rank").integer()), read_ranges(item.at("spans")),
+    return Picture::Lane{read_rank(item.at("rank")), read_ranges(item.at("spans")),
                          item.at("padding").integer()};
   };
   return {field.at("title").text(), field.at("length").integer(),
@@ -101,7 +107,7 @@ Finding read_finding(const Field& field) {
   finding.cause = static_cast<Cause>(find_name("cause", field.at("cause").text(), cause_names));
   finding.property = field.at("property").text();
   finding.subject = field.at("subject").text();
-  if (const auto rank = field.find("rank")) finding.rank = static_cast<int>(rank->integer());
+  if (const auto rank = field.find("rank")) finding.rank = read_rank(*rank);
   if (const auto index = field.find("local_index")) finding.local_index = index->integers();
   if (const auto index = field.find("global_index")) finding.global_index = index->integers();
   if (const auto value = field.find("expected")) finding.expected = read_value(*value);

@@ -1,6 +1,7 @@
 #include "reports/grid.h"
 
 #include "local_tensor/mesh.h"
+#include "properties/validate.h"
 
 namespace rankcheck {
 
@@ -68,6 +69,10 @@ Grid read_grid(const Field& field) {
     const Field row = cells.at(i);
     const int64_t world = row.at(0).count();
     if (world < 1 || world > max_ranks) row.at(0).fail("{} is not a world size", world);
+    if (grid.sweep) {
+      const Shape shape = grid.sweep->shape_at(static_cast<int>(world), row.at(1).count());
+      row.blame([&] { validate_shape(shape); });
+    }
     grid.add({world, row.at(1).count()},
              {row.at(2).count(), row.at(3).count(), row.size() > 4 && row.at(4).boolean(),
               row.size() > 5 ? field.at("ids").at(row.at(5).count()).text() : ""});

@@ -13,7 +13,7 @@ namespace rankcheck {
 
 using Json = nlohmann::ordered_json;
 
-inline constexpr size_t max_json_depth = 64;
+inline constexpr size_t max_json_depth = 128;
 inline constexpr size_t max_json_keys = 4096;
 
 /// Throws BadInput for broken JSON, a repeated key, or nesting, an object or memory past the

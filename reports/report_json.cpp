@@ -36,6 +36,12 @@ Summary read_counts(const Field& field) {
   return counts;
 }
 
+double read_seconds(const Field& field) {
+  const double seconds = field.number();
+  if (!(seconds >= 0 && seconds <= 0x1p53)) field.fail("{} is not a duration", seconds);
+  return seconds;
+}
+
 Shard read_shard(const Field& field) {
   const int64_t index = field.at("index").count();
   const int64_t count = field.at("count").count();
@@ -53,9 +59,9 @@ Json origin_json(const Origin& origin) {
 }
 
 Origin read_origin(const Field& field) {
-  Origin origin{field.at("index").integer()};
+  Origin origin{field.at("index").count()};
   if (const auto file = field.find("file")) origin.file = file->text();
-  if (const auto line = field.find("line")) origin.line = line->integer();
+  if (const auto line = field.find("line")) origin.line = line->count();
   if (const auto name = field.find("name")) origin.name = name->text();
   return origin;
 }
@@ -96,7 +102,7 @@ Json entry_json(const Entry& entry) {
 Entry read_entry(const Field& field) {
   Entry entry{read_finding(field),
               static_cast<Status>(find_name("status", field.at("status").text(), status_names)),
-              field.at("count").integer(),
+              field.at("count").count(),
               field.at("found_in").items<std::vector<Origin>>(read_origin)};
   if (entry.origins.empty()) field.at("found_in").fail("is empty");
   if (const auto shrunk_case = field.find("case")) entry.shrunk_case = shrunk_case->json();
@@ -159,7 +165,7 @@ Report read_report(const Field& field) {
   field.require_format(report_format);
   Report report{field.at("command").text(), field.at("backend").text()};
   if (const auto seed = field.find("seed")) report.seed = seed->unsigned_integer();
-  report.seconds = field.at("seconds").number();
+  report.seconds = read_seconds(field.at("seconds"));
   for (const Kind kind : read_kinds(field.at("fail_on"))) report.fail_on.insert(kind);
   for (size_t base = 0; base < profile_names.size(); ++base) {
     if (field.at("profiles").find(profile_names[base]))

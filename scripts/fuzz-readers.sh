@@ -23,7 +23,7 @@ fuzz() {
   mkdir -p "$root/tests/fuzz/inputs/$1"
   ulimit -S -t "$seconds"
   RANKCHECK_READER=$1 exec "$build/bin/fuzz_readers" "$build/corpus/$1" -max_len=20000 -timeout=120 \
-    -dict="$build/corpus/dictionary" -artifact_prefix="$root/tests/fuzz/inputs/$1/"
+    -print_funcs=0 -dict="$build/corpus/dictionary" -artifact_prefix="$root/tests/fuzz/inputs/$1/"
 }
 
 out_of_time=$((128 + $(kill -l XCPU)))

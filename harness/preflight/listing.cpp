@@ -22,6 +22,15 @@ std::optional<bool> names_floats(std::string_view dtype) {
   return std::ranges::any_of(others, starts) ? std::optional(false) : std::nullopt;
 }
 
+void validate_model_shape(const Shape& shape) {
+  // It leaves room in 64 bits for the padding of any world size.
+  constexpr int64_t most_elements = int64_t{1} << 48;
+  if (shape.size() > max_tensor_dims)
+    throw BadInput("{} dims exceed the limit of {}", shape.size(), max_tensor_dims);
+  if (count_elements(shape) > most_elements)
+    throw BadInput("{} exceeds the limit of {} elements", to_string(shape), most_elements);
+}
+
 /// What a file that is not safetensors seems to be, from its first bytes.
 std::string_view guess_format(std::string_view start) {
   if (start.starts_with("version "))
@@ -151,11 +160,8 @@ class ListingReader {
     in_shape_ = false;
     if (--depth_ != 1) return true;
     if (!std::exchange(has_shape_, false)) complain(no_shape);
-    if (tensor_.shape.size() > max_tensor_dims)
-      complain(
-          fmt::format("{} dims exceed the limit of {}", tensor_.shape.size(), max_tensor_dims));
     try {
-      count_elements(tensor_.shape);
+      validate_model_shape(tensor_.shape);
     } catch (const BadInput& error) {
       complain(error.what());
     }

@@ -5,7 +5,7 @@ import resource
 import struct
 
 import pytest
-from support import PASSING, SANITIZED, run, with_input
+from support import PASSING, SANITIZED, check, run, with_input
 
 GIB = 2**30
 
@@ -27,6 +27,10 @@ def keys(count):
     return {str(number): 0 for number in range(count)}
 
 
+def nested(levels):
+    return json.loads("[" * levels + "]" * levels)
+
+
 needs_cap = pytest.mark.skipif(SANITIZED, reason="AddressSanitizer cannot start under ulimit -v")
 
 # Each makes a case from a size; then come the first size that is too large, a huge one, and why.
@@ -45,7 +49,8 @@ CASE_LIMITS = [
     (lambda n: {**PASSING, "inputs": PASSING["inputs"] * n}, 4097, 10**4, "takes 1 to 4096"),
     (lambda n: {**PASSING, "source": keys(n)}, 4097, 10**5, "limit of 4096 keys"),
     (lambda n: {**PASSING, "profile": {"channels": n}}, 65, 16384, "from 1 to 64"),
-    (lambda n: '{"source":' + "[" * (n - 1), 65, 10**6, "limit of 64 levels"),
+    (lambda n: '{"source":' + "[" * (n - 1), 129, 10**6, "limit of 128 levels"),
+    (lambda n: {**PASSING, "source": nested(n)}, 65, 127, "limit of 64 levels"),
 ]
 
 
@@ -78,6 +83,21 @@ def test_a_case_past_a_limit(make, size, cause):
 )
 def test_an_option_past_its_limit(arguments, cause):
     assert_refused(capped(*arguments.split()), cause)
+
+
+def test_what_is_written_of_a_case_at_the_limits_can_be_read(tmp_path):
+    recording = {**PASSING, "source": {**keys(4095), "deep": nested(63)}, "outputs": [[], [], []]}
+    known = ["--baseline", "known.json"]
+    first = run(*check(recording), *known, "--update-baseline", "--report", "a.json", cwd=tmp_path)
+    assert first.returncode == 0, first.stderr
+    assert run("report", "a.json", *known, "--report", "b.json", cwd=tmp_path).returncode == 0
+    assert json.loads((tmp_path / "b.json").read_text())["findings"][0]["case"] == recording
+
+
+@pytest.mark.parametrize("length", [2**48 + 1, 2**63 - 1])
+def test_a_models_tensor_past_its_limit(length):
+    result = capped("preflight", "/dev/stdin", input=json.dumps({"w": [length]}))
+    assert_refused(result, f"limit of {2**48} elements")
 
 
 @pytest.mark.parametrize("length", [100_000_001, 2**55])

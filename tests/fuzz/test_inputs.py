@@ -26,4 +26,6 @@ def test_seeds_are_accepted_and_their_neighbours_do_no_harm(tmp_path, reader):
 
 @pytest.mark.parametrize("path", KEPT, ids=[path.name for path in KEPT])
 def test_an_input_that_showed_a_fault_no_longer_does(path):
-    replay(path.parent.name, 0, path)
+    """Some faults show only under the sanitizers, so a name says whether the input is valid."""
+    verdict = "accepted" if path.name.startswith("valid-") else "refused"
+    assert replay(path.parent.name, 0, path).endswith(f": {verdict}\n")
