@@ -3,8 +3,8 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-build_packages=(g++ cmake ninja-build libboost-context-dev libcli11-dev libfmt-dev libgloo-dev
-  librapidcheck-dev nlohmann-json3-dev)
+build_packages=(g++ ccache cmake ninja-build libboost-context-dev libcli11-dev libfmt-dev
+  libgloo-dev librapidcheck-dev nlohmann-json3-dev)
 test_packages=(dpkg-dev file libbenchmark-dev libgmock-dev libgtest-dev libmpfr-dev openmpi-bin
   python3-jsonschema python3-pytest)
 
@@ -33,6 +33,7 @@ install_packages() {
 
 # Lets the builds that follow use each other's object files.
 share_objects() {
+  command -v ccache >/dev/null || return 0
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 }
 

@@ -15,6 +15,7 @@ build() {
 }
 
 install_packages "${build_packages[@]}"
+share_objects
 mkdir -p "$root/build"
 if ! build 9>"$root/build/.lock"; then
   say "the build failed"

@@ -4,7 +4,7 @@
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-install_packages "${build_packages[@]}" ccache git python3-dev python3-venv
+install_packages "${build_packages[@]}" git python3-dev python3-venv
 share_objects
 cd "$root"
 venv=${VENV:-.venv}

@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-install_packages "${build_packages[@]}" "${test_packages[@]}" ccache
+install_packages "${build_packages[@]}" "${test_packages[@]}"
 share_objects
 # The HTML report is tested in a browser. Ubuntu has Chromium only as a snap.
 if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
