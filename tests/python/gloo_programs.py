@@ -74,7 +74,62 @@ def tagged_messages(rank, world_size):
     return received.tolist()
 
 
-PROGRAMS = [fsdp_training, ddp_training, reductions, tagged_messages]
+def other_dtypes(rank, world_size):
+    torch.manual_seed(rank)
+    results = []
+    for dtype in (torch.float64, torch.float16, torch.int8, torch.uint8, torch.int32, torch.bool):
+        for op in ("SUM", "PRODUCT", "MIN", "MAX", *["AVG"] * dtype.is_floating_point):
+            term = (100 * torch.randn(13)).to(dtype if dtype.is_floating_point else torch.int32)
+            term = term > 0 if dtype == torch.bool else term.to(dtype)
+            dist.all_reduce(term, getattr(dist.ReduceOp, op))
+            results.append(raw(term.double()))
+    return results
+
+
+def awkward_calls(rank, world_size):
+    """What each call leaves in its first argument, or that every rank raises."""
+
+    def own(*shape):
+        return torch.arange(1.0 * torch.Size(shape).numel()).view(shape) + 100 * rank
+
+    def each(make):
+        return [make(peer) for peer in range(world_size)]
+
+    premul = dist._make_nccl_premul_sum(0.5)
+    calls = {
+        "empty all_reduce": (dist.all_reduce, own(0)),
+        "scalar all_reduce": (dist.all_reduce, own()),
+        "premul_sum": (dist.all_reduce, own(2), premul),
+        "integer avg": (dist.all_reduce, own(2).int(), dist.ReduceOp.AVG),
+        "root outside": (dist.broadcast, own(2), world_size),
+        "uneven all_gather": (dist.all_gather, each(lambda peer: own(peer + 1)), own(rank + 1)),
+        "reshaping all_gather": (dist.all_gather, each(lambda _: own(2, 3)), own(6)),
+        "stacking all_gather": (dist.all_gather_into_tensor, own(world_size, 2), own(2)),
+        "flattening all_gather": (dist.all_gather_into_tensor, own(4 * world_size), own(2, 2)),
+        "scalar all_gather": (dist.all_gather_into_tensor, own(world_size), own()),
+        "empty all_gather": (dist.all_gather_into_tensor, own(0), own(0)),
+        "stacked reduce_scatter": (dist.reduce_scatter_tensor, own(2), own(world_size, 2)),
+        "flat reduce_scatter": (dist.reduce_scatter_tensor, own(2, 2), own(4 * world_size)),
+        "uneven reduce_scatter": (dist.reduce_scatter, own(rank), each(own)),
+        "reshaping reduce_scatter": (dist.reduce_scatter, own(6), each(lambda _: own(2, 3))),
+        "even all_to_all": (dist.all_to_all, each(lambda _: own(2)), each(lambda _: own(2))),
+        "uneven all_to_all": (dist.all_to_all, each(lambda _: own(rank)), each(own)),
+        "reshaping all_to_all": (dist.all_to_all_single, own(world_size, 2), own(2 * world_size)),
+        "too few splits": (dist.all_to_all_single, own(2), own(2), [1, 1], [1, 1]),
+        "negative tag": (lambda x: dist.isend(x, (rank + 1) % world_size, tag=-1), own(1)),
+    }
+    results = {}
+    for name, (call, first, *others) in calls.items():
+        try:
+            call(first, *others)
+        except (RuntimeError, ValueError):
+            results[name] = "raises"
+        else:
+            results[name] = first.tolist() if torch.is_tensor(first) else list(map(raw, first))
+    return results
+
+
+PROGRAMS = [fsdp_training, ddp_training, reductions, other_dtypes, tagged_messages, awkward_calls]
 
 if __name__ == "__main__":
     rank, world_size = int(sys.argv[1]), int(sys.argv[2])

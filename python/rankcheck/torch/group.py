@@ -106,6 +106,8 @@ class SimulatedGroup(internals.GroupBase):
         self, collective: str, inputs: Tensors, outputs: Tensors, options: Any, root: int = 0
     ) -> Transfer:
         reduction = _reduction(collective, options, inputs[0])
+        if "scalar" in reduction and self._is_gloo():
+            raise _core.Unsupported(f"{collective}: Gloo has no PREMUL_SUM")
         return self._post(collective, inputs[0], inputs, outputs, root=root, **reduction)
 
     def _work(self, *transfers: Transfer, result: Tensors | None = None) -> Work:
@@ -126,6 +128,23 @@ class SimulatedGroup(internals.GroupBase):
 
     def _is_gloo(self) -> bool:
         return current_rank().run.profile.base == "gloo"
+
+    def _require_alike_on_gloo(self, collective: str, tensors: Tensors) -> None:
+        if self._is_gloo() and len({tensor.shape for tensor in tensors}) > 1:
+            shapes = [list(tensor.shape) for tensor in tensors]
+            raise _core.Unsupported(f"{collective}: Gloo needs tensors of one shape, not {shapes}")
+
+    def _require_rows_on_gloo(
+        self, collective: str, whole: torch.Tensor, part: torch.Tensor
+    ) -> None:
+        """NCCL counts elements only. A wrong count is left to be found as a mismatch."""
+        if not self._is_gloo() or whole.numel() != self._size * part.numel():
+            return
+        if part.ndim == 0 or whole.shape != (self._size * len(part), *part.shape[1:]):
+            raise _core.Unsupported(
+                f"{collective}: Gloo joins parts along dim 0, so {self._size} of shape "
+                f"{list(part.shape)} do not make {list(whole.shape)}"
+            )
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
         return self._work(*(self._reduce("all_reduce", [t], [t], opts) for t in tensors))
@@ -148,7 +167,8 @@ class SimulatedGroup(internals.GroupBase):
         return self._work(*(self._broadcast(t, t, _root(opts)) for t in tensors))
 
     def _all_gather(self, outputs: Tensors, sent: torch.Tensor) -> list[Transfer]:
-        if _is_even(self._one_each("all_gather", outputs)):
+        self._require_alike_on_gloo("all_gather", [sent, *self._one_each("all_gather", outputs)])
+        if _is_even(outputs):
             return [self._post("all_gather", sent, [sent], outputs)]
         return [self._broadcast(sent, output, root) for root, output in enumerate(outputs)]
 
@@ -167,11 +187,14 @@ class SimulatedGroup(internals.GroupBase):
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
-        pairs = zip(outputs, inputs, strict=True)
+        pairs = list(zip(outputs, inputs, strict=True))
+        for output, sent in pairs:
+            self._require_rows_on_gloo("all_gather", output, sent)
         return self._work(*(self._post("all_gather", sent, [sent], [out]) for out, sent in pairs))
 
     def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         chunks = self._one_each("reduce_scatter", inputs[0])
+        self._require_alike_on_gloo("reduce_scatter", [*outputs, chunks[self._index]])
         if _is_even(chunks) and not self._is_gloo():
             return self._work(self._reduce("reduce_scatter", chunks, outputs, opts))
         transfers = []
@@ -192,7 +215,9 @@ class SimulatedGroup(internals.GroupBase):
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
-        pairs = zip(outputs, inputs, strict=True)
+        pairs = list(zip(outputs, inputs, strict=True))
+        for output, sent in pairs:
+            self._require_rows_on_gloo("reduce_scatter", sent, output)
         return self._work(*(self._reduce("reduce_scatter", [i], [out], opts) for out, i in pairs))
 
     def _even_parts(self, collective: str, lists: Sequence[Tensors], root: int) -> Tensors:
@@ -205,6 +230,7 @@ class SimulatedGroup(internals.GroupBase):
 
     def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         parts = self._even_parts("gather", outputs, _root(opts))
+        self._require_alike_on_gloo("gather", [*inputs, *parts])
         return self._work(self._post("gather", inputs[0], inputs, parts, root=_root(opts)))
 
     def gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
@@ -213,6 +239,7 @@ class SimulatedGroup(internals.GroupBase):
 
     def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         parts = self._even_parts("scatter", inputs, _root(opts))
+        self._require_alike_on_gloo("scatter", [*outputs, *parts])
         return self._work(self._post("scatter", outputs[0], parts, outputs, root=_root(opts)))
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
@@ -220,6 +247,7 @@ class SimulatedGroup(internals.GroupBase):
             [wire_format(tensor)[1] for tensor in self._one_each("all_to_all", tensors)]
             for tensors in (inputs, outputs)
         )
+        self._require_alike_on_gloo("all_to_all", [*inputs, *outputs])
         splits = {"send_splits": sent, "receive_splits": expected}
         return self._work(self._post("all_to_all", inputs[0], inputs, outputs, **splits))
 
@@ -256,6 +284,8 @@ class SimulatedGroup(internals.GroupBase):
         """Gloo matches messages by their tag. NCCL ignores it."""
         if tag == 0 or not self._is_gloo():
             return self._group
+        if tag < 0:
+            raise _core.Unsupported(f"send_receive: Gloo takes no negative tag, such as {tag}")
         return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
