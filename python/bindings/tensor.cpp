@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "local_tensor/quantize.h"
 #include "python/bindings/module.h"
 
 namespace rankcheck::python {
@@ -34,6 +35,14 @@ int64_t copy_to(const Tensor& tensor, const Writable& buffer, int64_t offset_byt
   return offset_bytes + bytes;
 }
 
+std::vector<Tensor> quantize_tensor(const Tensor& tensor, std::string_view dtype,
+                                    std::string_view scaling, int64_t rows, int64_t columns) {
+  const auto kind = static_cast<Scaling>(find_name("scaling", scaling, scaling_names));
+  const auto [data, scales] =
+      quantize(cpu_kernels(), tensor, {parse_dtype(dtype), kind, rows, columns});
+  return {data, scales};
+}
+
 }  // namespace
 
 void bind_tensor(nb::module_& module) {
@@ -54,6 +63,8 @@ void bind_tensor(nb::module_& module) {
         return concatenate(parts);
       },
       "parts"_a);
+  module.def("quantize", &quantize_tensor, "tensor"_a, "dtype"_a, "scaling"_a, "block_rows"_a,
+             "block_columns"_a);
 }
 
 }  // namespace rankcheck::python

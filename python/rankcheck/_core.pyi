@@ -43,6 +43,10 @@ class Tensor:
         """Fills `buffer` with the bytes from an offset on, and returns the offset after them."""
 
 def concatenate(parts: Sequence[Tensor]) -> Tensor: ...
+def quantize(
+    tensor: Tensor, dtype: str, scaling: str, block_rows: int, block_columns: int
+) -> list[Tensor]:
+    """The float8 data and then the scales, which a recording does not hold."""
 
 @final
 class Group:

@@ -1,4 +1,4 @@
-// Compares with what PyTorch and torchao gave, as recorded by make_golden.py.
+// Compares with what PyTorch and torchao gave, as recorded by tests/python/torch_answers.py.
 
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -13,9 +13,7 @@ namespace {
 using nlohmann::json;
 
 json golden_cases(const char* key) {
-  const char* path = std::getenv("RANKCHECK_GOLDEN");
-  std::ifstream file(path != nullptr ? path
-                                     : RANKCHECK_SOURCE_DIR "/tests/local_tensor/golden.json");
+  std::ifstream file(RANKCHECK_SOURCE_DIR "/tests/local_tensor/golden.json");
   json cases = std::move(json::parse(file).at(key));
   EXPECT_FALSE(cases.empty());
   return cases;

@@ -1,6 +1,10 @@
 """Helpers for the tests of rt.run."""
 
 import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -29,3 +33,11 @@ def place_of(fn, text):
 
 def raw(tensor):
     return tensor.detach().contiguous().flatten().view(torch.uint8).tolist()
+
+
+def command(*arguments):
+    """What the installed `rankcheck` prints. It must succeed."""
+    program = Path(sys.executable).with_name("rankcheck")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, re.sub(r"(?m)^(.{300}).+", r"\1...", done.stdout + done.stderr)
+    return done.stdout

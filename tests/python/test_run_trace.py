@@ -1,9 +1,6 @@
 """A run's collectives, saved as cases for the installed `rankcheck` command."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +8,7 @@ import torch.distributed as dist
 
 import gloo_programs
 import rankcheck.torch as rt
-from run_support import only_finding, place_of
+from run_support import command, only_finding, place_of
 
 
 def every_collective(rank, size):
@@ -58,14 +55,8 @@ def test_the_calls_before_a_finding_are_saved_too(tmp_path):
 
 
 @pytest.mark.parametrize("program", [every_collective, gloo_programs.fsdp_training])
-@pytest.mark.parametrize("command", [["check"], ["replay", "--backend", "gloo"]], ids=str)
-def test_the_command_takes_a_trace(tmp_path, program, command):
+@pytest.mark.parametrize("arguments", [["check"], ["replay", "--backend", "gloo"]], ids=str)
+def test_the_command_takes_a_trace(tmp_path, program, arguments):
     trace = tmp_path / "trace.jsonl"
     rt.run(program, 3, "gloo", trace=trace)
-    done = subprocess.run(
-        [Path(sys.executable).with_name("rankcheck"), *command, trace],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert f"{len(read(trace))} passed, 0 failed, 0 skipped" in done.stdout
+    assert f"{len(read(trace))} passed, 0 failed, 0 skipped" in command(*arguments, trace)

@@ -1,10 +1,11 @@
-"""Records what PyTorch and torchao give for layouts, casts and quantisation.
+"""What PyTorch and torchao give for layouts, casts and quantisation.
 
-    python make_golden.py golden.json
+The differential tests ask the installed versions. As a script, this freezes a sample for the C++
+tests, with tensors as the hex of their little-endian bytes:
 
-Needs torchao 0.19 or later: before that, MX treats non-finite and very small blocks differently.
-For a larger comparison, add `--scale 100` and name the file in RANKCHECK_GOLDEN when running the
-Golden tests. Tensors are written as the hex of their little-endian bytes.
+    python torch_answers.py ../local_tensor/golden.json
+
+That needs torchao 0.19 or later: before it, MX treats non-finite and very small blocks differently.
 """
 
 import argparse
@@ -27,6 +28,14 @@ from torchao.prototype.mx_formats.mx_tensor import to_mx
 FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz]
 FLOATS = [torch.float32, torch.bfloat16, torch.float16, torch.float64, *FLOAT8]
 INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
+DTYPES = [*FLOATS, *INTEGERS, torch.bool]
+# For each scaling, the dtypes that torchao quantises from and to.
+QUANTIZED_DTYPES = {
+    "tensorwise": (FLOATS[:4], FLOAT8),
+    "rowwise": (FLOATS[:4], FLOAT8),
+    "blockwise": (FLOATS[:3], FLOAT8[:2]),
+    "mx": (FLOATS[:2], FLOAT8[:2]),
+}
 
 
 def record(tensor):
@@ -34,28 +43,48 @@ def record(tensor):
     return {"dtype": str(tensor.dtype), "shape": list(tensor.shape), "hex": data.hex()}
 
 
-def held_indices(length, dim, mesh, placements, position):
-    held = torch.arange(length).reshape([1] * dim + [length])
+def positions(mesh):
+    return itertools.product(*map(range, mesh))
+
+
+def shard_of(tensor, mesh, placements, position):
     for size, placement, coordinate in zip(mesh, placements, position, strict=True):
-        if getattr(placement, "dim", None) == dim:
-            held = placement._split_tensor(held, size, with_padding=False)[0][coordinate]
-    return held.flatten().tolist()
+        if hasattr(placement, "dim"):
+            tensor = placement._split_tensor(tensor, size, with_padding=False)[0][coordinate]
+    return tensor
 
 
-def layout_case(rng):
+def held_indices(length, dim, mesh, placements, position):
+    along = [p if getattr(p, "dim", None) == dim else Replicate() for p in placements]
+    indices = torch.arange(length).reshape([1] * dim + [length])
+    return shard_of(indices, mesh, along, position).flatten().tolist()
+
+
+def layout_of(shape, mesh, placements):
+    """For each rank: its shape, its offset, and the indices that it holds along each dim."""
+    ranks = []
+    for position in positions(mesh):
+        sizes, offset = _compute_local_shape_and_global_offset(shape, mesh, position, placements)
+        held = [held_indices(n, dim, mesh, placements, position) for dim, n in enumerate(shape)]
+        ranks.append([list(sizes), list(offset), held])
+    return ranks
+
+
+def draw_layout(rng, most_dims=2):
     mesh_dims = rng.randint(1, 3)
     mesh = [rng.randint(1, [7, 4, 3][mesh_dims - 1]) for _ in range(mesh_dims)]
-    shape = [rng.choice([0, 1, 2, 3, 5, 7, 8, 13, 22]) for _ in range(rng.randint(1, 2))]
+    shape = [rng.choice([0, 1, 2, 3, 5, 7, 8, 13, 22]) for _ in range(rng.randint(1, most_dims))]
     placements = []
     for _ in mesh:
         dim = rng.randrange(len(shape))
         strided = _StridedShard(dim, split_factor=rng.randint(2, 5))
         placements += rng.choices([Replicate(), Shard(dim), strided], [1, 3, 3])
-    ranks = []
-    for position in itertools.product(*map(range, mesh)):
-        sizes, offset = _compute_local_shape_and_global_offset(shape, mesh, position, placements)
-        held = [held_indices(n, dim, mesh, placements, position) for dim, n in enumerate(shape)]
-        ranks.append([sizes, offset, held])
+    return shape, mesh, placements
+
+
+def layout_case(rng):
+    shape, mesh, placements = draw_layout(rng)
+    ranks = layout_of(shape, mesh, placements)
     return {"shape": shape, "mesh": mesh, "placements": repr(tuple(placements)), "ranks": ranks}
 
 
@@ -70,7 +99,7 @@ def edge_values():
     return torch.tensor([math.nan, *values, *(-v for v in values)], dtype=torch.float64)
 
 
-def cast_inputs(dtype, scale):
+def cast_inputs(dtype, random_count):
     if dtype == torch.bool:
         return torch.tensor([False, True])
     if dtype.itemsize == 1:
@@ -81,24 +110,27 @@ def cast_inputs(dtype, scale):
         ties = [2**24 + 1, 2**24 + 2**16 + 1, 2**53 + 1, 2**60 + 2**36 + 1]
         values = [0, 1, 17, 128, 256, 257, 465, 2049, 61440, 65520, 2**31 - 1, 2**63 - 1, *ties]
         edges = torch.tensor([*values, *(-v for v in values), -(2**31), -(2**63)]).to(dtype)
-    noise = torch.randint(256, (8 * scale**2 * dtype.itemsize,), dtype=torch.uint8)
+    noise = torch.randint(256, (random_count * dtype.itemsize,), dtype=torch.uint8)
     return torch.cat([edges, noise.view(dtype)])
 
 
-def cast_cases(dtype, scale):
+def castable(tensor, target):
+    """A float outside an integer's range has no defined result."""
+    if not tensor.is_floating_point() or target not in INTEGERS:
+        return tensor
+    wide, info = tensor.double(), torch.iinfo(target)
+    return wide[(wide > info.min - 1.0) & (wide < info.max + 1.0)].to(tensor.dtype)
+
+
+def cast_cases(dtype):
     def case(tensor, targets):
         return {"input": record(tensor), "outputs": [record(tensor.to(to)) for to in targets]}
 
-    tensor = cast_inputs(dtype, scale)
+    tensor = cast_inputs(dtype, 8)
     if not dtype.is_floating_point:
-        yield case(tensor, [*FLOATS, *INTEGERS, torch.bool])
-        return
-    yield case(tensor, [*FLOATS, torch.bool])
-    # A float outside an integer's range has no defined result.
-    wide = tensor.double()
-    for target in INTEGERS:
-        info = torch.iinfo(target)
-        yield case(wide[(wide > info.min - 1.0) & (wide < info.max + 1.0)].to(dtype), [target])
+        return [case(tensor, DTYPES)]
+    to_integers = [case(castable(tensor, target), [target]) for target in INTEGERS]
+    return [case(tensor, [*FLOATS, torch.bool]), *to_integers]
 
 
 def weight(rng, dtype, shape):
@@ -109,40 +141,31 @@ def weight(rng, dtype, shape):
     return tensor.to(dtype)
 
 
-def dynamic_case(rng, scaling, shape):
-    tensor = weight(rng, rng.choice(FLOATS[:4]), shape)
+def quantized(tensor, target, scaling, block):
+    """torchao's data and scales. For `blockwise`, it gives the reciprocals of the scales."""
+    if scaling == "mx":
+        scales, data = to_mx(tensor, target, block[1])
+        return data, scales.view(torch.uint8)
+    if scaling == "blockwise":
+        square = blockwise.torch_blockwise_scale_weight_quant
+        function = square if block[0] > 1 else blockwise.torch_blockwise_scale_act_quant_lhs
+        return function(tensor, block[1], target)
     rowwise = {"scaling_granularity": ScalingGranularity.AXISWISE, "axiswise_dim": -1}
     result = hp_tensor_to_float8_dynamic(
-        tensor, rng.choice(FLOAT8), LinearMMConfig(), **(rowwise if scaling == "rowwise" else {})
+        tensor, target, LinearMMConfig(), **(rowwise if scaling == "rowwise" else {})
     )
-    return tensor, result._data, result._scale, [1, 1]
+    return result._data, result._scale
 
 
-def blockwise_case(rng, _scaling, shape):
-    """torchao returns the reciprocals of the scales."""
-    tensor = weight(rng, rng.choice(FLOATS[:3]), shape)
-    function, block = rng.choice(
-        [
-            (blockwise.torch_blockwise_scale_weight_quant, [2, 2]),
-            (blockwise.torch_blockwise_scale_act_quant_lhs, [1, 2]),
-        ]
-    )
-    return tensor, *function(tensor, 2, rng.choice(FLOAT8[:2])), block
-
-
-def mx_case(rng, _scaling, shape):
-    tensor = weight(rng, rng.choice(FLOATS[:2]), shape)
-    scales, data = to_mx(tensor, rng.choice(FLOAT8[:2]), 8)
-    return tensor, data, scales.view(torch.uint8), [1, 8]
-
-
-def quantize_cases(rng, scale):
-    makers = {"tensorwise": dynamic_case, "rowwise": dynamic_case}
-    makers |= {"blockwise": blockwise_case, "mx": mx_case}
-    for scaling, make in makers.items():
-        for _ in range(25 * scale):
-            shape = [rng.choice([2, 4]), 8 * rng.randint(1, min(scale, 48))]
-            tensor, data, scales, block = make(rng, scaling, shape)
+def quantize_cases(rng):
+    for scaling, (sources, targets) in QUANTIZED_DTYPES.items():
+        for _ in range(25):
+            shape = [rng.choice([2, 4]), 8]
+            tensor = weight(rng, rng.choice(sources), shape)
+            block = [1, 8] if scaling == "mx" else [1, 1]
+            if scaling == "blockwise":
+                block = rng.choice([[2, 2], [1, 2]])
+            data, scales = quantized(tensor, rng.choice(targets), scaling, block)
             tensors = {"input": record(tensor), "data": record(data), "scales": record(scales)}
             yield {"scaling": scaling, "block": block, **tensors}
 
@@ -150,19 +173,17 @@ def quantize_cases(rng, scale):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--scale", type=int, default=1)
-    options = parser.parse_args()
+    output = parser.parse_args().output
     rng = random.Random(0)
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    dtypes = [*FLOATS, *INTEGERS, torch.bool]
     golden = {
         "source": f"torch {torch.__version__}, torchao {torchao.__version__}, on a CPU",
-        "layouts": [layout_case(rng) for _ in range(100 * options.scale)],
-        "casts": [case for dtype in dtypes for case in cast_cases(dtype, options.scale)],
-        "quantized": list(quantize_cases(rng, options.scale)),
+        "layouts": [layout_case(rng) for _ in range(100)],
+        "casts": [case for dtype in DTYPES for case in cast_cases(dtype)],
+        "quantized": list(quantize_cases(rng)),
     }
-    options.output.write_text(json.dumps(golden, separators=(",", ":")) + "\n")
+    output.write_text(json.dumps(golden, separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":
