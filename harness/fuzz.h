@@ -7,6 +7,8 @@
 
 namespace rankcheck {
 
+inline constexpr int64_t default_runs_per_subject = 2000;
+
 struct Target {
   const Property* property;
   std::string subject;

@@ -9,7 +9,6 @@
 namespace rankcheck {
 namespace {
 
-constexpr int64_t default_runs_per_subject = 2000;
 constexpr int64_t most_runs = int64_t{1} << 60;
 
 struct FuzzArguments {
