@@ -51,11 +51,13 @@ std::string header_text(std::istream& file) {
   uint64_t length = 0;
   for (size_t i = length_bytes; i-- > 0;) length = length << 8 | static_cast<uint8_t>(start[i]);
   // Text has no zero bytes, and a length that is even near the limit ends in them.
-  if (start.back() != '{' || start[length_bytes - 1] != 0 || length == 0)
+  // A writer may put white space first, to align the data.
+  const bool opens = std::string_view("{ \t\n\r").find(start.back()) != std::string_view::npos;
+  if (!opens || start[length_bytes - 1] != 0 || length == 0)
     throw BadInput("is not a safetensors file: {}", guess_format({start.data(), start.size()}));
   if (length > longest_header)
     throw BadInput("its header of {} bytes exceeds the limit of {}", length, longest_header);
-  std::string header(length, '{');
+  std::string header(length, start.back());
   if (!file.read(header.data() + 1, static_cast<std::streamsize>(length - 1))) {
     throw BadInput("is cut short: it has {} of the {} bytes of its header", file.gcount() + 1,
                    length);
@@ -96,6 +98,7 @@ class ListingReader {
       if (!floating)
         complain(fmt::format(R"(unknown dtype "{:.80}"; write one such as "bfloat16")", value));
       tensor_.floating = floating.value_or(true);
+      in_pairs_ = value == "F4";
     } else {
       add(value);
     }
@@ -165,6 +168,9 @@ class ListingReader {
     } catch (const BadInput& error) {
       complain(error.what());
     }
+    // The header counts 4-bit values, but PyTorch's element is a pair of them.
+    if (std::exchange(in_pairs_, false) && !tensor_.shape.empty())
+      tensor_.shape.back() = ceil_divide(tensor_.shape.back(), 2);
     if (tensor_.name != "__metadata__") listing_.tensors.push_back(std::move(tensor_));
     return true;
   }
@@ -182,6 +188,7 @@ class ListingReader {
   std::string field_;
   bool in_shape_ = false;
   bool has_shape_ = false;
+  bool in_pairs_ = false;
 };
 
 }  // namespace

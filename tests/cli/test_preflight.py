@@ -305,6 +305,19 @@ def test_a_tensor_may_be_called_weight_map_and_have_a_short_dtype(tmp_path):
     assert hazards_by_world(answer) == {3: {"empty-shard"}}
 
 
+def test_a_header_may_start_with_white_space(tmp_path):
+    text = b"\n  " + json.dumps(header_of({"w": [2]})).encode()
+    (tmp_path / "w.safetensors").write_bytes(struct.pack("<Q", len(text)) + text)
+    answer = preflight(tmp_path, tmp_path / "w.safetensors", "--world", "3")[1]
+    assert hazards_by_world(answer) == {3: {"empty-shard"}}
+
+
+def test_4_bit_floats_count_in_pairs_as_pytorch_loads_them(tmp_path):
+    (tmp_path / "w.safetensors").write_bytes(safetensors(header_of({"w": [6]}, "F4")))
+    answer = preflight(tmp_path, tmp_path / "w.safetensors", "--world", "6")[1]
+    assert hazards_by_world(answer) == {6: {"empty-shard"}}
+
+
 def test_a_folder_must_hold_one_model(tmp_path):
     assert "holds no .safetensors file" in run("preflight", tmp_path).stderr
     for size in (2, 3):

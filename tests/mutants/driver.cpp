@@ -36,13 +36,11 @@ Observation observe(const Property& property, const Case& given) {
   if (verdict.finding) return {verdict.finding->kind};
   if (verdict.skipped()) return {};
   size_t digest = 1;
-  for (size_t rank = 0; rank < execution.outputs.size(); ++rank) {
-    for (size_t i = 0; i < execution.outputs[rank].size(); ++i) {
-      const Tensor& tensor = execution.outputs[rank][i].tensor;
-      if (rank > 0 && tensor.aliases(execution.outputs[rank - 1][i].tensor)) continue;
+  for (const Output& output : execution.outputs) {
+    for (const auto& [tensor, placements] : output) {
       const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()),
                                    tensor.size_bytes());
-      digest = digest * 31 + std::hash<std::string_view>()(bytes) + rank;
+      digest = digest * 31 + std::hash<std::string_view>()(bytes);
     }
   }
   return {std::nullopt, digest};

@@ -12,7 +12,6 @@ from itertools import pairwise
 from pathlib import Path
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
-
 from scope import is_check
 
 INTEGERS = {TypeKind.INT, TypeKind.UINT, TypeKind.LONG, TypeKind.ULONG}
@@ -77,6 +76,10 @@ def is_ours(declaration: Cursor | None) -> bool:
     return declaration is not None
 
 
+def is_written_to(of: Type) -> bool:
+    return of.kind == TypeKind.LVALUEREFERENCE and not of.get_pointee().is_const_qualified()
+
+
 def is_throw(node: Cursor) -> bool:
     return re.match(r"\{?\s*throw\b", text(node)) is not None
 
@@ -134,10 +137,8 @@ def call_changes(node: Cursor) -> Iterator[Change]:
     ours = is_ours(callee)
     for position, argument in enumerate(arguments):
         parameter = parameters[position] if position < len(parameters) else None
-        taken = parameter.type.get_canonical() if parameter else None
-        if taken and taken.kind == TypeKind.LVALUEREFERENCE:
-            if not taken.get_pointee().is_const_qualified():
-                continue
+        if parameter and is_written_to(parameter.type.get_canonical()):
+            continue
         yield from value_changes(argument, parameter.spelling if parameter and ours else "")
     yield from whole_call_changes(node, arguments, ours)
 
@@ -178,9 +179,8 @@ def own_changes(node: Cursor, children: list[Cursor]) -> Iterator[Change]:
         if "&" not in node.type.spelling and span(children[-1])[1] == span(node)[1]:
             yield from value_changes(children[-1])
     elif node.kind in BRANCHES and kind_of(children[0]) == TypeKind.BOOL:
-        if children[0].kind.is_expression():
-            yield children[0], "wrong condition", "false"
-            yield children[0], "wrong condition", "true"
+        outcomes = ["false", "true"] if children[0].kind.is_expression() else []
+        yield from ((children[0], "wrong condition", outcome) for outcome in outcomes)
     statements = children[-1:] if node.kind in LOOPS else []
     if node.kind in (CursorKind.COMPOUND_STMT, CursorKind.IF_STMT):
         statements = children

@@ -1,4 +1,4 @@
-"""The rules and the rewriting, on a small subject. The whole run takes minutes: scripts/mutants.sh."""
+"""The rules and the rewriting, on a small subject. scripts/mutants.sh is the whole run."""
 
 import subprocess
 from pathlib import Path

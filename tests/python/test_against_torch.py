@@ -150,7 +150,7 @@ def test_elementwise_ops_are_pytorchs(dtype, tmp_path):
     values = answers.cast_inputs(dtype, 256)
 
     def result(op, scalars):
-        # On a CPU, `add` first rounds its scalar to 16 bits. On CUDA it does not, nor does the core.
+        # A CPU first rounds the scalar of `add` to 16 bits. CUDA and the core do not.
         if op == "add" and dtype.itemsize == 2:
             return values.float().add(**scalars).to(dtype)
         return getattr(torch, op)(values, **scalars)
