@@ -83,6 +83,7 @@ class EqualShardsProperty final : public Property {
         matrix.shape = draw.chance(0.25) ? Shape{1, draw.length(degree)}
                                          : draw.shape(drawn.mesh, draw.pick({1, 2, 2, 2, 3}),
                                                       {matrix.placements});
+        if (degree <= 8) draw.lengthen(matrix.shape, 0.01);
       }
       draw.fill(drawn.inputs.emplace_back(matrix), drawn.mesh);
     }

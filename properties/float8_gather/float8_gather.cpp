@@ -89,8 +89,10 @@ class Float8GatherProperty final : public Property {
       const int ndim = draw.tensor_dims();
       weight.dtype = draw.pick(
           {DType::bfloat16, DType::bfloat16, DType::float32, DType::float16, DType::float64});
+      if (draw.chance(0.15)) weight.dtype = static_cast<DType>(draw.below(float_formats.size()));
       weight.placements = draw.placements(drawn.mesh, ndim, {});
       weight.shape = draw.shape(drawn.mesh, ndim, {weight.placements}, block);
+      draw.lengthen(weight.shape, 0.06);
       draw.fill(weight, drawn.mesh);
     }
   }

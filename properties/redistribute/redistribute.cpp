@@ -82,15 +82,27 @@ class RedistributeProperty final : public Property {
   }
 
   void draw(Draw& draw, Case& drawn) const override {
-    drawn.mesh = draw.mesh();
+    drawn.mesh = draw.mesh(0.5);
     const int ndim = draw.tensor_dims();
-    const PlacementMix mix{.partial = draw.chance(0.35) ? 0.5 : 0, .op = draw.partial_op()};
+    PlacementMix mix;
+    if (draw.chance(0.45)) {
+      // Every move between two kinds has code of its own, and so do reductions that do not commute.
+      mix = {.partial = draw.pick({0.35, 0.6}),
+             .op = draw.chance(0.3) ? ReduceOp::sum : draw.partial_op(),
+             .same_op = draw.pick({0.9, 0.9, 0.2}),
+             .shard = 0.6};
+    }
     Input& input = drawn.inputs.emplace_back();
     input.placements = draw.placements(drawn.mesh, ndim, mix);
-    const Placements to =
-        draw.placements(drawn.mesh, ndim, {.partial = mix.partial / 2, .op = mix.op});
+    Placements to = draw.placements(drawn.mesh, ndim, mix);
+    // Real moves mostly leave some mesh dims as they are.
+    for (int dim = 1; dim < drawn.mesh.ndim(); ++dim) {
+      const int64_t kept = draw.below(drawn.mesh.ndim());
+      if (draw.chance(0.3)) to[kept] = input.placements[kept];
+    }
     input.dtype = draw.reducible_dtype(drawn.profile, {input.placements, to});
     input.shape = draw.shape(drawn.mesh, ndim, {input.placements, to});
+    if (count_terms(drawn.mesh, input.placements) <= 3) draw.lengthen(input.shape);
     draw.fill(input, drawn.mesh);
     drawn.args.set("to", to);
   }

@@ -57,8 +57,8 @@ Placements Draw::placements(const Mesh& mesh, int ndim, const PlacementMix& mix)
   Placements drawn(mesh.ndim());
   for (Placement& placement : drawn) {
     if (chance(mix.partial)) {
-      placement = Placement::partial(chance(0.9) ? mix.op : partial_op());
-    } else if (ndim > 0 && chance(0.78)) {
+      placement = Placement::partial(chance(mix.same_op) ? mix.op : partial_op());
+    } else if (ndim > 0 && chance(mix.shard)) {
       placement = Placement::shard(chance(0.3) ? 0 : static_cast<int>(below(ndim)));
       if (chance(0.15)) placement.split_factor = pick({2, 2, 3, 4});
     }
@@ -101,6 +101,18 @@ Shape Draw::shape(const Mesh& mesh, int ndim, std::initializer_list<Placements> 
     length = std::min(length, between(1, 3));
   }
   return drawn;
+}
+
+void Draw::lengthen(Shape& shape, double probability) {
+  constexpr int64_t most_elements = 8192;
+  if (shape.empty() || !chance(probability)) return;
+  const auto longest = chance(0.6) ? std::ssize(shape) - 1 : below(shape.size());
+  const int64_t scale = int64_t{1} << between(7, 11);
+  shape[longest] = scale + pick({int64_t{0}, int64_t{1}, below(scale), below(scale)});
+  for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+    while (dim != longest && shape[dim] > 1 && count_elements(shape) > most_elements)
+      shape[dim] = ceil_divide(shape[dim], 2);
+  }
 }
 
 DType Draw::dtype() {

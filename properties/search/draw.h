@@ -19,9 +19,12 @@ struct DrawOptions {
 };
 
 struct PlacementMix {
-  /// The chance that a mesh dim is Partial, and the op that nearly all of those have.
+  /// The chance that a mesh dim is Partial, and the op that `same_op` of those have.
   double partial = 0;
   ReduceOp op = ReduceOp::sum;
+  double same_op = 0.9;
+  /// The chance that any other mesh dim shards.
+  double shard = 0.78;
 };
 
 /// The choices that make up a case, each weighted towards where faults are.
@@ -45,6 +48,8 @@ class Draw : public Random {
   /// Such a length for each dim, by how any of the placement lists shards it.
   Shape shape(const Mesh& mesh, int ndim, std::initializer_list<Placements> sharded_by,
               int64_t block = 0);
+  /// With the given chance, makes one dim longer than the blocks and buffers that code works in.
+  void lengthen(Shape& shape, double probability = 0.03);
 
   DType dtype();
   /// Nearly always one that the profile will reduce with this op, or with the Partials in the

@@ -109,6 +109,7 @@ class TransferPlanProperty final : public Property {
     input.dtype = draw.dtype();
     input.placements = draw.placements(drawn.mesh, ndim, {});
     input.shape = draw.shape(drawn.mesh, ndim, {input.placements});
+    draw.lengthen(input.shape, 0.01);
     draw.fill(input, drawn.mesh);
   }
 

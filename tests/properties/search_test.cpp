@@ -62,6 +62,46 @@ INSTANTIATE_TEST_SUITE_P(All, Reference,
                                          "transfer-plan", "op-order", "collective"),
                          [](const auto& info) { return fold_name(info.param); });
 
+/// How many of 2,000 cases, as many as `fuzz` draws by default, have the feature.
+int count_drawn(std::string_view property, const std::function<bool(const Case&)>& has) {
+  int count = 0;
+  for (int seed = 0; seed < 2000 / sanitizer_divisor; ++seed)
+    count += has(draw_case(builtins().property(property), "reference", seed, {})) ? 1 : 0;
+  return count;
+}
+
+constexpr int often = 15 / sanitizer_divisor;
+
+TEST(Drawing, OftenSplitsIntegersIntoTerms) {
+  const auto splits = [](const Case& drawn) {
+    const Input& input = drawn.inputs[0];
+    const auto& to = drawn.args.get<Placements>("to");
+    return !is_floating(input.dtype) &&
+           std::ranges::any_of(mesh_dims(to, Placement::Kind::partial), [&](int dim) {
+             return to[dim].op == ReduceOp::sum && !input.placements[dim].is_shard() &&
+                    input.placements[dim] != to[dim];
+           });
+  };
+  EXPECT_GE(count_drawn("redistribute", splits), often);
+}
+
+TEST(Drawing, OftenHasPendingReductionsThatDoNotCommute) {
+  const auto clash = [](const Case& drawn) {
+    return !partials_commute(drawn.inputs[0].placements, {}, DType::float32);
+  };
+  EXPECT_GE(count_drawn("redistribute", clash), often);
+}
+
+TEST(Drawing, OftenQuantisesLongRowsAndEveryKindOfFloat) {
+  const auto long_row_in_one_tile = [](const Case& drawn) {
+    const Shape& shape = drawn.inputs[0].shape;
+    return !drawn.args.has("block") && !shape.empty() && shape.back() > 512;
+  };
+  EXPECT_GE(count_drawn("float8-gather", long_row_in_one_tile), often);
+  const auto float8 = [](const Case& drawn) { return is_float8(drawn.inputs[0].dtype); };
+  EXPECT_GE(count_drawn("float8-gather", float8), often);
+}
+
 struct Fault {
   std::string property;
   std::string subject;
