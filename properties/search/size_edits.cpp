@@ -290,6 +290,15 @@ void add_joint_edits(const Case& given, Edits& edits) {
         keep_stretch(edited.inputs[0], d, {0, d == dim ? length : others});
     };
     edits.push_back(edit);
+    // With no other mesh dim, which may have served only to leave a shard of that length.
+    if (given.mesh.world_size() > given.mesh.size(mesh_dim)) {
+      edits.emplace_back([=](Case& edited) {
+        edit(edited);
+        for (int other = 0; other < edited.mesh.ndim(); ++other) {
+          if (other != mesh_dim) keep_ranks(edited, other, {0});
+        }
+      });
+    }
     // From the end too, and with the terms reversed: a backend's order depends on an element's
     // place.
     for (const bool reversed : {false, true}) {
