@@ -2,61 +2,11 @@
 
 #include <algorithm>
 
-#include <numeric>
-
-#include "reports/case_json.h"
+#include "harness/preflight/figures.h"
 #include "reports/text.h"
 
 namespace rankcheck::preflight {
 namespace {
-
-struct Totals {
-  explicit Totals(const Plan& plan) {
-    for (const ParameterGroup& group : plan.groups) {
-      parameters += group.count;
-      elements += group.elements;
-      tp += group.parameter.tp.is_shard() ? group.count : 0;
-      float8 += group.parameter.float8 ? group.count : 0;
-      muon += group.parameter.muon ? group.count : 0;
-    }
-  }
-
-  int64_t parameters = 0;
-  double elements = 0;
-  int64_t tp = 0;
-  int64_t float8 = 0;
-  int64_t muon = 0;
-};
-
-int64_t count_unlisted(const Answer& answer) {
-  return std::reduce(answer.unlisted.begin(), answer.unlisted.end());
-}
-
-template <class Keep>
-std::vector<int64_t> sizes_where(const Survey& survey, Keep keep) {
-  std::vector<int64_t> sizes;
-  for (const World& world : survey.worlds) {
-    if (std::invoke(keep, world)) sizes.push_back(world.size);
-  }
-  return sizes;
-}
-
-std::vector<int64_t> safe_sizes(const Survey& survey) {
-  return sizes_where(survey, [](const World& world) { return world.broken == 0; });
-}
-
-/// The nearest safe sizes below and above one that is not safe, where there are any.
-std::vector<int64_t> nearest_safe(const Survey& survey, const std::vector<int64_t>& safe,
-                                  int64_t size) {
-  const auto above = std::ranges::upper_bound(safe, size);
-  std::vector<int64_t> sizes;
-  for (const std::optional<int64_t>& near :
-       {above == safe.begin() ? survey.safe_below : *(above - 1),
-        above == safe.end() ? survey.safe_above : *above}) {
-    if (near) sizes.push_back(*near);
-  }
-  return sizes;
-}
 
 std::string sizes_text(const std::vector<int64_t>& sizes) {
   return sizes.empty() ? "none" : numbers_text(sizes, ", ");
@@ -173,7 +123,7 @@ class AnswerWriter {
                              survey_.worlds.size()));
     if (safe_.empty() && !answer_.other_tp_degrees)
       line("nearest", "safe: " + sizes_text(nearest_safe(survey_, safe_, survey_.worlds[0].size)));
-    const std::vector<int64_t> repairable = sizes_where(survey_, &World::repairable);
+    const std::vector<int64_t> repairable = repairable_sizes(survey_);
     if (!repairable.empty()) {
       line("repair", fmt::format("other placements make these safe: {}; --world {} shows how",
                                  sizes_text(repairable), repairable[0]));
@@ -199,36 +149,6 @@ class AnswerWriter {
   std::string text_;
 };
 
-Json world_json(const Survey& survey, const std::vector<int64_t>& safe, const World& world) {
-  Json json = {{"size", world.size},
-               {"safe", world.broken == 0},
-               {"padding_elements", number_json(world.padding)}};
-  if (world.broken == 0) return json;
-  json["broken_parameters"] = world.broken;
-  for (size_t bit = 0; bit < hazard_names.size(); ++bit) {
-    if (world.broken_by[bit] > 0)
-      json["hazards"][std::string(hazard_names[bit])] = world.broken_by[bit];
-  }
-  json["nearest_safe"] = nearest_safe(survey, safe, world.size);
-  json["repairable"] = world.repairable;
-  return json;
-}
-
-Json problem_json(const Problem& problem) {
-  const Parameter& parameter = problem.group->parameter;
-  Json json = {{"hazard", name(problem.hazard)},
-               {"parameters", problem.group->pattern},
-               {"count", problem.group->count},
-               {"shape", integers_json(parameter.shape)},
-               {"placements", {to_string(parameter.fsdp), to_string(parameter.tp)}},
-               {"world_sizes", problem.worlds},
-               {"detail", problem.detail}};
-  if (problem.repair) json["repair"] = to_string(*problem.repair);
-  json["id"] = problem.id;
-  json["case"] = case_json(problem.small_case);
-  return json;
-}
-
 }  // namespace
 
 Table problem_table(const Answer& answer, std::span<const Problem* const> problems, size_t rows) {
@@ -253,31 +173,6 @@ Table problem_table(const Answer& answer, std::span<const Problem* const> proble
 
 std::string answer_text(const Answer& answer, bool verbose) {
   return AnswerWriter(answer, verbose).write();
-}
-
-Json answer_json(const Answer& answer) {
-  const Totals totals(answer.plan);
-  const Job& job = answer.plan.job;
-  const std::vector<int64_t> safe = safe_sizes(answer.survey);
-  Json json = {{"model",
-                {{"parameters", totals.parameters},
-                 {"elements", number_json(totals.elements)},
-                 {"skipped", answer.plan.skipped},
-                 {"tensor_parallel", totals.tp},
-                 {"float8", totals.float8},
-                 {"muon", totals.muon}}},
-               {"tp", job.tp},
-               {"replicate", job.replicate},
-               {"safe_world_sizes", safe},
-               {"worlds", Json::array()},
-               {"problems", Json::array()},
-               {"unlisted_problems", count_unlisted(answer)}};
-  for (const World& world : answer.survey.worlds)
-    json["worlds"].push_back(world_json(answer.survey, safe, world));
-  for (const Problem& problem : answer.problems) json["problems"].push_back(problem_json(problem));
-  if (!answer.repairs.empty()) json["repairs"] = answer.repairs;
-  if (answer.other_tp_degrees) json["safe_tp_degrees"] = *answer.other_tp_degrees;
-  return json;
 }
 
 }  // namespace rankcheck::preflight

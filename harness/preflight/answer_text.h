@@ -11,7 +11,4 @@ Table problem_table(const Answer& answer, std::span<const Problem* const> proble
 /// short unless `verbose`, which also adds a row for every world size.
 std::string answer_text(const Answer& answer, bool verbose);
 
-/// The `preflight` object of the report, as docs/preflight.md describes it.
-Json answer_json(const Answer& answer);
-
 }  // namespace rankcheck::preflight

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/preflight/answer_json.h"
 #include "harness/preflight/answer_text.h"
 
 namespace rankcheck::preflight {

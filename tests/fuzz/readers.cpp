@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "harness/preflight/answer_json.h"
 #include "harness/preflight/answer_text.h"
 #include "harness/preflight/listing.h"
 #include "properties/evaluate.h"
