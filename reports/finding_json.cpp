@@ -3,6 +3,7 @@
 #include "local_tensor/mesh.h"
 #include "local_tensor/scalar.h"
 #include "reports/element_json.h"
+#include "reports/tree_json.h"
 
 namespace rankcheck {
 namespace {
@@ -26,16 +27,6 @@ int read_rank(const Field& field) {
 
 std::vector<std::string> read_texts(const Field& field) {
   return field.items<std::vector<std::string>>(&Field::text);
-}
-
-ReductionTree read_merges(const Field& field) {
-  const auto member = [&](const Field& number) {
-    if (number.unsigned_integer() > field.size()) number.fail("is not a member of the group");
-    return static_cast<int>(number.integer());
-  };
-  return field.items<ReductionTree>([&](const Field& pair) {
-    return Merge{member(pair.at(0)), member(pair.at(1))};
-  });
 }
 
 Json ranges_json(const std::vector<Range>& ranges) {
@@ -92,10 +83,8 @@ Json finding_json(const Finding& finding) {
   if (finding.expected) json["expected"] = value_json(*finding.expected);
   if (finding.actual) json["actual"] = value_json(*finding.actual);
   for (const auto& [order, result, tree] : finding.orders) {
-    Json merges = Json::array();
-    for (const auto [into, from] : tree) merges.push_back({into, from});
     json["orders"].push_back(
-        {{"order", order}, {"result", value_json(result)}, {"merges", std::move(merges)}});
+        {{"order", order}, {"result", value_json(result)}, {"merges", tree_json(tree)}});
   }
   if (!finding.table.rows.empty()) json["table"] = table_json(finding.table);
   return json;
@@ -115,7 +104,7 @@ Finding read_finding(const Field& field) {
   if (const auto orders = field.find("orders")) {
     finding.orders = orders->items<std::vector<OrderResult>>([](const Field& item) {
       return OrderResult{item.at("order").text(), read_value(item.at("result")),
-                         read_merges(item.at("merges"))};
+                         read_tree(item.at("merges"))};
     });
   }
   if (const auto table = field.find("table")) finding.table = read_table(*table);

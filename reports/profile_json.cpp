@@ -4,6 +4,7 @@
 #include "local_tensor/tuning.h"
 #include "properties/validate.h"
 #include "reports/files.h"
+#include "reports/tree_json.h"
 
 namespace rankcheck {
 namespace {
@@ -31,13 +32,7 @@ Group read_group(const Field& field) {
 }
 
 std::vector<ReductionTree> read_trees(const Field& field) {
-  return field.items<std::vector<ReductionTree>>([](const Field& tree) {
-    return tree.items<ReductionTree>([](const Field& merge) {
-      const std::vector<int> pair = read_members(merge);
-      if (pair.size() != 2) merge.fail("must be [into, from]");
-      return Merge{pair[0], pair[1]};
-    });
-  });
+  return field.items<std::vector<ReductionTree>>(read_tree);
 }
 
 int read_nccl_version(const Field& field) {
@@ -108,10 +103,7 @@ Map read_entries(const Field& list, Read read) {
 
 Json trees_json(const std::vector<ReductionTree>& trees) {
   Json list = Json::array();
-  for (const ReductionTree& tree : trees) {
-    Json& merges = list.emplace_back(Json::array());
-    for (const auto [into, from] : tree) merges.push_back({into, from});
-  }
+  for (const ReductionTree& tree : trees) list.push_back(tree_json(tree));
   return list;
 }
 
