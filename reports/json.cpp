@@ -163,8 +163,8 @@ Json parse_json(std::string_view text) {
   return root;
 }
 
-std::string json_text(const Json& json, int indent) {
-  return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+std::string json_text(const Json& json) {
+  return json.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 std::string pretty_json(const Json& json) {

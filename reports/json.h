@@ -26,8 +26,8 @@ void require_no_nul(std::string_view text);
 /// Throws BadInput for what the parser found wrong after it had read `position` bytes of `text`.
 [[noreturn]] void reject_json(std::string_view text, size_t position, const Json::exception& error);
 
-/// On one line, or indented. Bytes that are not UTF-8 become U+FFFD.
-std::string json_text(const Json& json, int indent = -1);
+/// On one line. Bytes that are not UTF-8 become U+FFFD.
+std::string json_text(const Json& json);
 
 /// For a file that people read: indented, with each list of plain values on one line.
 std::string pretty_json(const Json& json);

@@ -175,6 +175,10 @@ Json profile_json(const Profile& profile) {
 }
 
 Profile load_profile(const std::string& name_or_path) {
+  const size_t first = name_or_path.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && name_or_path[first] == '{') {
+    return read_profile(Field(parse_json(name_or_path)));
+  }
   const bool is_name = std::ranges::count(profile_names, fold_name(name_or_path)) > 0;
   std::error_code absent;
   const bool is_path = name_or_path.find_first_of("./") != std::string::npos ||

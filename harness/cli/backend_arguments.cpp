@@ -2,10 +2,10 @@
 
 #include "cuda_backend/nccl_backend.h"
 #include "harness/cli/judging.h"
-#include "harness/cli/values.h"
 #include "harness/replay/gloo_backend.h"
 #include "properties/validate.h"
 #include "reports/files.h"
+#include "reports/option_values.h"
 #include "reports/profile_json.h"
 #include "reports/text.h"
 

@@ -1,9 +1,9 @@
 #include "harness/cli/backend_arguments.h"
 #include "harness/cli/judging.h"
-#include "harness/cli/values.h"
 #include "harness/fuzz.h"
 #include "harness/interrupt.h"
 #include "reports/files.h"
+#include "reports/option_values.h"
 #include "reports/text.h"
 
 namespace rankcheck {

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "harness/builtin_corpus.h"
-#include "harness/cli/values.h"
 #include "properties/validate.h"
 #include "reports/case_json.h"
+#include "reports/option_values.h"
 #include "reports/text.h"
 
 namespace rankcheck {

@@ -1,6 +1,6 @@
 #include "harness/cli/commands.h"
-#include "harness/cli/values.h"
 #include "properties/validate.h"
+#include "reports/option_values.h"
 #include "reports/text.h"
 
 namespace rankcheck {

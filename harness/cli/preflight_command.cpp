@@ -1,9 +1,9 @@
 #include "harness/cli/judging.h"
-#include "harness/cli/values.h"
 #include "harness/interrupt.h"
 #include "harness/preflight/answer_text.h"
 #include "properties/float8_gather/subjects.h"
 #include "properties/validate.h"
+#include "reports/option_values.h"
 
 namespace rankcheck {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "harness/cli/values.h"
 #include "harness/interrupt.h"
 #include "harness/replay/rendezvous.h"
+#include "reports/option_values.h"
 
 namespace rankcheck {
 namespace {

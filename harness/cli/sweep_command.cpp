@@ -1,10 +1,10 @@
 #include "harness/cli/judging.h"
-#include "harness/cli/values.h"
 #include "harness/fuzz.h"
 #include "harness/interrupt.h"
 #include "harness/sweep.h"
 #include "properties/validate.h"
 #include "reports/case_json.h"
+#include "reports/option_values.h"
 #include "reports/profile_json.h"
 
 namespace rankcheck {

@@ -1,7 +1,8 @@
 #include "python/bindings/module.h"
 
-#include "local_tensor/mesh.h"
 #include "local_tensor/profile.h"
+#include "reports/option_values.h"
+#include "reports/profile_json.h"
 #include "reports/report_json.h"
 
 namespace rankcheck::python {
@@ -28,9 +29,19 @@ NB_MODULE(_core, module) {
   const nb::exception<CannotRun> cannot_run(module, "CannotRun", PyExc_RuntimeError);
 
   module.attr("version") = version();
-  module.attr("max_ranks") = max_ranks;
+
   module.attr("dtype_names") = std::vector(dtype_names.begin(), dtype_names.end());
   module.attr("profile_names") = std::vector(profile_names.begin(), profile_names.end());
+  module.def(
+      "load_profile",
+      [](const std::string& text) { return to_python(profile_json(load_profile(text))); },
+      "text"_a);
+  module.def(
+      "parse_seconds",
+      [](std::string_view option, std::string_view text) {
+        return parse_duration(option, text).count();
+      },
+      "option"_a, "text"_a);
   bind_tensor(module);
   bind_simulation(module);
   bind_turn(module);

@@ -20,29 +20,33 @@ void describe_entry(Entry& entry, const Field& field) {
   if (const auto described = field.find("case")) entry.shrunk_case = described->json();
   if (const auto command = field.find("reproduce")) entry.reproduce = command->text();
   if (const auto script = field.find("script")) entry.script = script->text();
-  if (const auto also = field.find("also")) {
-    entry.also = also->items<std::vector<std::string>>(&Field::text);
-  }
 }
 
-bool add_case(Report& report, nb::handle findings, const Profile& profile, std::string file,
-              std::string name, bool uneven, bool empty_shard, bool nonfinite, std::string property,
-              std::string subject) {
+void add_case(Report& report, nb::handle findings, const Profile& profile, std::string file,
+              int64_t line, std::string name, std::string property, std::string subject) {
   const Json json = from_python(findings);
   const Field list(json);
   Verdict verdict;
   for (size_t i = 0; i < list.size(); ++i) verdict.add(read_finding(list.at(i)));
-  const Origin origin{report.summary.cases, std::move(file), 0, std::move(name)};
-  const bool failed = report.add(
-      {.property = std::move(property), .subject = std::move(subject), .profile = profile},
-      {uneven, empty_shard, nonfinite}, std::move(verdict), origin);
+  const Origin origin{report.summary.cases, std::move(file), line, std::move(name)};
+  report.add({.property = std::move(property), .subject = std::move(subject), .profile = profile},
+             {}, std::move(verdict), origin);
   for (size_t i = 0; i < list.size(); ++i) {
     const auto entry = report.entries.find({read_finding(list.at(i)).id(), Status::fresh});
     if (entry != report.entries.end() && entry->second.origins[0].index == origin.index) {
       describe_entry(entry->second, list.at(i));
     }
   }
-  return failed;
+}
+
+/// `look_for` takes the cases of a baseline's entries, and returns the report of running them.
+int publish_report(Publisher& publisher, Report& report, nb::handle look_for) {
+  const auto rerun = [&](const std::vector<Baseline::Known>& entries, const std::string&) {
+    Json cases = Json::array();
+    for (const Baseline::Known& known : entries) cases.push_back(known.shrunk_case);
+    return nb::cast<Report>(look_for(to_python(cases)));
+  };
+  return static_cast<int>(publisher.publish(report, look_for.is_none() ? Rerun() : rerun));
 }
 
 }  // namespace
@@ -59,8 +63,7 @@ void bind_report(nb::module_& module) {
           "report"_a)
       .def_rw("seconds", &Report::seconds)
       .def("add_case", &add_case, "findings"_a, "profile"_a, nb::kw_only(), "file"_a = "",
-           "name"_a = "", "uneven"_a = false, "empty_shard"_a = false, "nonfinite"_a = false,
-           "property"_a = "", "subject"_a = "")
+           "line"_a = 0, "name"_a = "", "property"_a = "", "subject"_a = "")
       .def("append", &Report::append, "part"_a)
       .def(
           "stop",
@@ -72,12 +75,7 @@ void bind_report(nb::module_& module) {
                    [](const Report& report) { return static_cast<int>(report.exit_status()); })
       .def("to_dict", [](const Report& report) { return to_python(report_json(report)); })
       .def("json", [](const Report& report) { return pretty_json(report_json(report)); })
-      .def(
-          "text",
-          [](const Report& report, bool colour, bool verbose) {
-            return terminal_text(report, {colour, verbose});
-          },
-          "colour"_a = false, "verbose"_a = false);
+      .def("text", [](const Report& report) { return terminal_text(report, {}); });
   nb::class_<Publisher>(module, "Publisher")
       .def(nb::new_([](std::string report, std::string junit, std::string html,
                        std::string markdown, std::string baseline, bool update_baseline,
@@ -90,12 +88,7 @@ void bind_report(nb::module_& module) {
            }),
            nb::kw_only(), "report"_a, "junit"_a, "html"_a, "markdown"_a, "baseline"_a,
            "update_baseline"_a, "github"_a.none(), "verbose"_a, "inputs"_a, "outputs"_a)
-      .def(
-          "publish",
-          [](Publisher& publisher, Report& report) {
-            return static_cast<int>(publisher.publish(report));
-          },
-          "report"_a);
+      .def("publish", &publish_report, "report"_a, "look_for"_a.none());
   module.def(
       "write_file", [](const std::string& path, std::string_view text) { write_file(path, text); },
       "path"_a, "text"_a);

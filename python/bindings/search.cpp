@@ -120,7 +120,7 @@ std::string layout_text(const Case& given) {
 }
 
 Report search_report(const Search& search, const std::string& file, const std::string& reproduce,
-                     const nb::callable& script) {
+                     const nb::callable& script, int64_t line) {
   const SearchOptions& options = search.options();
   Report report{.command = "torch-check", .seed = options.seed};
   std::set<size_t> shown;
@@ -128,7 +128,7 @@ Report search_report(const Search& search, const std::string& file, const std::s
     const Case counted{
         .property = judged.property, .subject = options.subject, .profile = judged.profile};
     Verdict verdict{.notes = judged.notes};
-    Origin origin{report.summary.cases, file};
+    Origin origin{report.summary.cases, file, line};
     if (!judged.fault) {
       report.add(counted, judged.traits, std::move(verdict), origin);
       continue;
@@ -158,7 +158,7 @@ Report search_report(const Search& search, const std::string& file, const std::s
                                  .property = "torch-check",
                                  .subject = options.subject},
                      .count = search.dropped(),
-                     .origins = {{report.summary.cases, file}}});
+                     .origins = {{report.summary.cases, file, line}}});
   }
   return report;
 }
@@ -251,7 +251,7 @@ void bind_search(nb::module_& module) {
       .def("add_plan", &add_plan, "mesh"_a, "name"_a, "whole"_a, "placements"_a, "ranks"_a)
       .def("add_stopped_plan", &add_stopped_plan, "mesh"_a, "finding"_a)
       .def_prop_ro("dropped", &Search::dropped)
-      .def("report", &search_report, "file"_a, "reproduce"_a, "script"_a);
+      .def("report", &search_report, "file"_a, "reproduce"_a, "script"_a, "line"_a = 0);
 }
 
 }  // namespace rankcheck::python

@@ -53,7 +53,7 @@ void bind_tensor(nb::module_& module) {
                    [](const Tensor& tensor) {
                      return std::vector(tensor.shape().begin(), tensor.shape().end());
                    })
-      .def_prop_ro("numel", &Tensor::numel)
+
       .def("copy_to", &copy_to, "buffer"_a.noconvert(), "offset_bytes"_a = 0)
       .def("__repr__", [](const Tensor& tensor) { return to_string(tensor); });
   module.def(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, final
 
 version: str
-max_ranks: int
+
 dtype_names: list[str]
 profile_names: list[str]
 
@@ -37,8 +37,6 @@ class Tensor:
     def dtype(self) -> str: ...
     @property
     def shape(self) -> list[int]: ...
-    @property
-    def numel(self) -> int: ...
     def copy_to(self, buffer: object, offset_bytes: int = 0) -> int:
         """Fills `buffer` with the bytes from an offset on, and returns the offset after them."""
 
@@ -132,16 +130,14 @@ class Report:
         profile: Profile,
         *,
         file: str = "",
+        line: int = 0,
         name: str = "",
-        uneven: bool = False,
-        empty_shard: bool = False,
-        nonfinite: bool = False,
         property: str = "",
         subject: str = "",
-    ) -> bool:
-        """Counts a case with its finding and notes, and returns whether it failed.
+    ) -> None:
+        """Counts a case with its finding and notes.
 
-        The first case that gives an id supplies its `case`, `reproduce`, `script` and `also`.
+        The first case that gives an id supplies its `case`, `reproduce` and `script`.
         `property` and `subject` say what was exercised, so that a baseline can tell what is gone.
         """
 
@@ -151,7 +147,7 @@ class Report:
     def exit_status(self) -> int: ...
     def to_dict(self) -> dict[str, Any]: ...
     def json(self) -> str: ...
-    def text(self, colour: bool = False, verbose: bool = False) -> str: ...
+    def text(self) -> str: ...
 
 @final
 class Result:
@@ -249,7 +245,11 @@ class Search:
     @property
     def dropped(self) -> int: ...
     def report(
-        self, file: str, reproduce: str, script: Callable[[int, Trial, dict[str, Any]], str]
+        self,
+        file: str,
+        reproduce: str,
+        script: Callable[[int, Trial, dict[str, Any]], str],
+        line: int = 0,
     ) -> Report:
         """`script` is told which of the calls above, counted from 0, gave the finding."""
 
@@ -271,9 +271,13 @@ class Publisher:
         outputs: Sequence[str],
     ) -> None:
         """`inputs` and `outputs` are the command's other files; no output may replace one."""
-    def publish(self, report: Report) -> int:
-        """Returns the exit status."""
+    def publish(self, report: Report, look_for: Callable[[list[Any]], Report] | None) -> int:
+        """Returns the exit status. `look_for` runs the cases of baseline entries not yet seen."""
 
+def load_profile(text: str) -> str | dict[str, Any]:
+    """From a name, a file or JSON, as `--profile` takes it."""
+
+def parse_seconds(option: str, text: str) -> float: ...
 def write_file(path: str, text: str) -> None:
     """Replaces the file all at once, and makes the folders above it."""
 

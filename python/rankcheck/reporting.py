@@ -1,10 +1,12 @@
 """How the verdict of a check reaches its caller, and whoever collects reports."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from rankcheck._core import Report
+from rankcheck.arguments import require_seed
 
 Finding = dict[str, Any]
 
@@ -34,6 +36,13 @@ class Session:
     reproduce: list[str] = field(default_factory=list)
     """The command that runs the current test again, if there is one."""
     listeners: list[Callable[[Report], None]] = field(default_factory=list)
+
+    def seed_or_default(self, seed: int | None) -> int:
+        return require_seed(self.seed if seed is None else seed)
+
+    def command(self) -> list[str]:
+        """What runs the current test again, or else this program."""
+        return self.reproduce or [sys.executable, *sys.orig_argv[1:]]
 
 
 session = Session()

@@ -92,6 +92,27 @@ def test_a_baseline_passes_a_known_finding_until_it_is_gone(command, tmp_path):
     assert command("", "--world 3 --baseline known.json")[0] == 1
 
 
+def test_a_known_finding_is_looked_for_at_its_own_world_size(command, tmp_path):
+    command(UNEVEN, "--world 3 --baseline known.json --update-baseline")
+    assert command(UNEVEN, "--world 2 --baseline known.json --update-baseline")[0] == 0
+    known = (tmp_path / "known.json").read_text()
+    assert "collective-mismatch" in known
+    status, out, _ = command("", "--world 2 --baseline known.json")
+    assert status == 1
+    assert "error[stale]" in out
+    (tmp_path / "known.json").write_text(known.replace('"mesh"', '"ranks"'))
+    status, _, err = command("", "--world 2 --baseline known.json")
+    assert status == 2
+    assert "needs a mesh" in err
+
+
+@pytest.mark.parametrize("profile", ["gloo.json", """'{"base": "gloo"}'"""])
+def test_a_profile_is_a_file_or_json(command, tmp_path, profile):
+    (tmp_path / "gloo.json").write_text('{"base": "gloo"}')
+    source = UNEVEN + "dist.all_reduce(torch.ones(1).int(), dist.ReduceOp.AVG)"
+    assert "Gloo does not average" in command(source, f"--world 2 --profile {profile}")[1]
+
+
 def test_a_crash_shows_its_traceback(command):
     status, out, err = command("import os\nassert os.environ['RANK'] != '1', 'no'", "--world 2")
     assert status == 1

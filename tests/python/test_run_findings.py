@@ -297,3 +297,11 @@ def test_a_function_whose_call_runs_nothing_is_refused():
     for lazy in (generator, coroutine):
         with pytest.raises(TypeError, match="runs none of its code"):
             rt.run(lazy, 2)
+
+
+def test_a_finding_gives_the_file_and_line_of_its_function():
+    def lonely(rank, size):
+        return rank == 0 and dist.barrier()
+
+    [origin] = only_finding(lonely, 2)["found_in"]
+    assert (origin["file"], origin["line"]) == (__file__, lonely.__code__.co_firstlineno)

@@ -1,8 +1,11 @@
 """`python -m rankcheck.torch COMMAND`, with the exit statuses of the `rankcheck` command."""
 
 import argparse
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 from rankcheck import _core
 from rankcheck.arguments import require_seed
@@ -52,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
         "audit", parents=[judging], help=summary, description=summary, allow_abbrev=False
     )
     audit.add_arguments(auditing)
-    auditing.set_defaults(action=audit.run, script="", trace=None)
+    auditing.set_defaults(action=audit.run, script="", profile="", trace=None)
     return parser
 
 
@@ -66,6 +69,19 @@ def _flush_output() -> bool:
     return True
 
 
+@contextlib.contextmanager
+def _stopping(report: _core.Report) -> Iterator[None]:
+    """What ends a run early becomes part of its report."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        report.stop(INTERRUPTED, "interrupted")
+    except (_core.CannotRun, _core.OutOfMemory, OSError) as error:
+        report.stop(CANNOT_RUN, str(error))
+    if not _flush_output():
+        report.stop(CANNOT_RUN, "standard output cannot be written")
+
+
 def _judge(options: argparse.Namespace) -> int:
     fail_on = [kind for kinds in options.fail_on for kind in kinds.split(",")]
     report = _core.Report(f"torch-{options.command}", require_seed(options.seed), fail_on)
@@ -74,18 +90,26 @@ def _judge(options: argparse.Namespace) -> int:
         update_baseline=options.update_baseline,
         github=options.github,
         verbose=options.verbose,
-        inputs=[options.script, *options.imports],
+        inputs=[options.script, options.profile, *options.imports],
         outputs=[options.trace or ""],
     )
-    try:
-        options.action(options, report)
-    except KeyboardInterrupt:
-        report.stop(INTERRUPTED, "interrupted")
-    except (_core.CannotRun, _core.OutOfMemory, OSError) as error:
-        report.stop(CANNOT_RUN, str(error))
-    if not _flush_output():
-        report.stop(CANNOT_RUN, "standard output cannot be written")
-    return publisher.publish(report)
+    run_case = None
+    with _stopping(report):
+        run_case = options.action(options, report)
+    if run_case is None:
+        return publisher.publish(report, None)
+
+    def look_for(cases: list[Any]) -> _core.Report:
+        again = _core.Report("", None, fail_on)
+        with _stopping(again):
+            try:
+                for case in cases:
+                    run_case(case, again)
+            except _core.BadInput as error:
+                again.stop(BAD_INPUT, str(error))
+        return again
+
+    return publisher.publish(report, look_for)
 
 
 def main(arguments: list[str] | None = None) -> int:

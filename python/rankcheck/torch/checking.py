@@ -11,11 +11,11 @@ import torch
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from rankcheck import _core
-from rankcheck.arguments import require_seed, require_world_size
+from rankcheck.arguments import require_world_size
 from rankcheck.reporting import session
 from rankcheck.torch import internals
 from rankcheck.torch.observers import Spread, mapped, observe_function
-from rankcheck.torch.running import file_of, qualified_name
+from rankcheck.torch.running import place_of, qualified_name
 from rankcheck.torch.tensors import DTYPE_NAMES, NeedsCpu, from_core
 from rankcheck.torch.trials import (
     Checked,
@@ -45,10 +45,6 @@ def mesh_sizes(meshes: Iterable[MeshLike]) -> list[Sizes]:
     if not found or not all(sizes and min(sizes) > 0 for sizes in found):
         raise _core.BadInput("meshes: needs world sizes such as 3, or mesh sizes such as (2, 4)")
     return sorted(found, key=lambda sizes: (require_world_size(math.prod(sizes)), sizes))
-
-
-def seed_or_default(seed: int | None) -> int:
-    return require_seed(session.seed if seed is None else seed)
 
 
 def _placement(dim: int, split_factor: int, op: str) -> Placement:
@@ -162,7 +158,7 @@ def check(
         raise TypeError(f"check needs a function of tensors, not {fn!r}")
     if operator.index(cases) < 1:
         raise _core.BadInput(f"cases: {cases} is not a positive number")
-    sizes, seed = mesh_sizes(meshes), seed_or_default(seed)
+    sizes, seed = mesh_sizes(meshes), session.seed_or_default(seed)
     started = time.monotonic()
     call = Call(fn, examples, {})
     search = _core.Search(name or qualified_name(fn), seed, _core.Profile(profile), SHRINK_RUNS)
@@ -172,7 +168,7 @@ def check(
         if grad:
             call.require_backward()
         progress = search.explore(code, call.examples, sizes, cases, grad)
-    report = report_of(search, [code], file_of(fn))
+    report = report_of(search, [code], place_of(fn))
     report.seconds = time.monotonic() - started
     if grad and progress.compared and not progress.backward and report.exit_status == 0:
         report.stop(3, "no case with gradients could be compared")

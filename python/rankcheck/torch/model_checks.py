@@ -24,10 +24,11 @@ from torch.distributed.fsdp import FSDPModule
 from torch.distributed.tensor import DTensor
 
 from rankcheck import _core
+from rankcheck.reporting import session
 from rankcheck.torch import observers, trials
-from rankcheck.torch.checking import MeshLike, mesh_sizes, seed_or_default
+from rankcheck.torch.checking import MeshLike, mesh_sizes
 from rankcheck.torch.observers import Publisher, Sharder
-from rankcheck.torch.running import file_of, qualified_name
+from rankcheck.torch.running import place_of, qualified_name
 from rankcheck.torch.trials import Checked, Code, Meshes, Observer, Sizes
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, ProfileLike
 
@@ -82,8 +83,8 @@ class _Sweep:
         )
         if wrong := next((mesh for mesh in self.sizes if len(mesh) != len(self.dims)), None):
             raise _core.BadInput(f"dims: {self.dims} does not name each dim of mesh {wrong}")
-        self.profile, self._file = profile, file_of(subject)
-        self.meshes = Meshes(seed_or_default(seed), self.dims, timeout)
+        self.profile, self._place = profile, place_of(subject)
+        self.meshes = Meshes(session.seed_or_default(seed), self.dims, timeout)
         self.modules = list(self._make_modules(module, sizes))
         self.search = _core.Search(
             name or qualified_name(subject), self.meshes.seed, _core.Profile(profile), 0
@@ -131,7 +132,7 @@ class _Sweep:
 
     def finish(self) -> Checked:
         __tracebackhide__ = True
-        report = trials.report_of(self.search, self.codes, self._file)
+        report = trials.report_of(self.search, self.codes, self._place)
         report.seconds = time.monotonic() - self._started
         return trials.finish(report, self.search.dropped)
 

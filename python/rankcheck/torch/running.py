@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rankcheck import _core
-from rankcheck.arguments import require_seed, require_world_size
+from rankcheck.arguments import require_world_size
 from rankcheck.reporting import conclude, session
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, Outcome, ProfileLike, World
 
 T = TypeVar("T")
+Place = tuple[str, int]
+"""Where code is: a file, and a line in it or 0."""
 
 _LAZY_KINDS = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
@@ -28,8 +30,7 @@ class Launch:
     profile: ProfileLike
     seed: int
     timeout: float | None
-    file: str
-    """Where the code is."""
+    place: Place
     command: list[str]
     """What runs it again."""
     init_group: bool = True
@@ -67,7 +68,13 @@ def launch(fn: Callable[[int, int], T], how: Launch, report: _core.Report) -> Ou
     name = f"world size {how.world_size}"
     profile = _core.Profile(how.profile)
     report.add_case(
-        findings, profile, file=how.file, name=name, property="torch-run", subject=how.subject
+        findings,
+        profile,
+        file=how.place[0],
+        line=how.place[1],
+        name=name,
+        property="torch-run",
+        subject=how.subject,
     )
     report.seconds += time.monotonic() - started
     return outcome
@@ -93,9 +100,9 @@ def qualified_name(fn: Callable[..., object]) -> str:
     return name.removeprefix("_VariableFunctionsClass.")
 
 
-def file_of(fn: Callable[..., object]) -> str:
+def place_of(fn: Callable[..., object]) -> Place:
     code = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__code__", None)
-    return f"{code.co_filename}:{code.co_firstlineno}" if code else qualified_name(fn)
+    return (code.co_filename, code.co_firstlineno) if code else (qualified_name(fn), 0)
 
 
 def run(
@@ -137,10 +144,10 @@ def run(
         subject=name or qualified_name(fn),
         world_size=require_world_size(world_size),
         profile=profile,
-        seed=require_seed(session.seed if seed is None else seed),
+        seed=session.seed_or_default(seed),
         timeout=timeout,
-        file=file_of(fn),
-        command=session.reproduce or [sys.executable, *sys.orig_argv[1:]],
+        place=place_of(fn),
+        command=session.command(),
         keep_cases=trace is not None,
     )
     report = _core.Report("torch-run", how.seed)

@@ -9,6 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from types import CodeType, ModuleType
+from typing import Any
 
 from rankcheck import _core
 from rankcheck.arguments import parse_world_sizes
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile",
         default="nccl",
-        help=f"{', '.join(_core.profile_names)}, or a profile in JSON; by default nccl",
+        help=f"{', '.join(_core.profile_names)}, a profile file or its JSON; by default nccl",
     )
     parser.add_argument(
         "--timeout",
@@ -57,11 +58,9 @@ def _compile(path: str) -> CodeType:
 
 def _parse_profile(text: str) -> ProfileLike:
     try:
-        profile: ProfileLike = json.loads(text) if text.lstrip().startswith("{") else text
-    except ValueError as error:
+        return _core.load_profile(text)
+    except _core.BadInput as error:
         raise _core.BadInput(f"--profile: {error}") from None
-    _core.Profile(profile)
-    return profile
 
 
 def _as_main(code: CodeType, argv: list[str]) -> Callable[[int, int], None]:
@@ -96,7 +95,43 @@ def _command(options: argparse.Namespace, size: int) -> list[str]:
     return [*command, options.script, *options.arguments]
 
 
-def run(options: argparse.Namespace, report: _core.Report) -> None:
+def _launch(
+    main: Callable[[int, int], None],
+    options: argparse.Namespace,
+    size: int,
+    profile: ProfileLike,
+    report: _core.Report,
+) -> list[str]:
+    """Returns the collectives as cases, if they are traced."""
+    print(f"rankcheck: world size {size}", file=sys.stderr)
+    how = running.Launch(
+        subject=os.path.basename(options.script),
+        world_size=size,
+        profile=profile,
+        seed=options.seed,
+        timeout=options.timeout,
+        place=(options.script, 0),
+        command=_command(options, size),
+        init_group=False,
+        keep_cases=bool(options.trace),
+    )
+    outcome = running.launch(main, how, report)
+    if error := running.first_error(outcome):
+        traceback.print_exception(error)
+    return outcome.cases
+
+
+def _read_known(case: Any) -> tuple[int, ProfileLike, int]:
+    match case:
+        case {"mesh": [int(size)], "profile": profile, "seed": int(seed)}:
+            return size, profile, seed
+    raise _core.BadInput(
+        f"--baseline: the case {case} needs a mesh of one dim, a profile and a seed"
+    )
+
+
+def run(options: argparse.Namespace, report: _core.Report) -> Callable[[Any, _core.Report], None]:
+    """Returns what runs the case of a baseline's entry."""
     sizes = parse_world_sizes(options.world)
     profile = _parse_profile(options.profile)
     main = _as_main(_compile(options.script), [options.script, *options.arguments])
@@ -109,21 +144,15 @@ def run(options: argparse.Namespace, report: _core.Report) -> None:
     _import_shared(options.share)
     cases: dict[str, None] = {}
     for size in sizes:
-        print(f"rankcheck: world size {size}", file=sys.stderr)
-        how = running.Launch(
-            subject=os.path.basename(options.script),
-            world_size=size,
-            profile=profile,
-            seed=options.seed,
-            timeout=options.timeout,
-            file=options.script,
-            command=_command(options, size),
-            init_group=False,
-            keep_cases=bool(options.trace),
-        )
-        outcome = running.launch(main, how, report)
-        if error := running.first_error(outcome):
-            traceback.print_exception(error)
+        cases |= dict.fromkeys(_launch(main, options, size, profile, report))
         if options.trace:
-            cases |= dict.fromkeys(outcome.cases)
             running.write_trace(options.trace, list(cases))
+
+    def look_for(case: Any, again: _core.Report) -> None:
+        size, known_profile, seed = _read_known(case)
+        if size not in sizes or (known_profile, seed) != (profile, options.seed):
+            text = known_profile if isinstance(known_profile, str) else json.dumps(known_profile)
+            changed = vars(options) | {"profile": text, "seed": seed, "trace": None}
+            _launch(main, argparse.Namespace(**changed), size, known_profile, again)
+
+    return look_for

@@ -252,13 +252,13 @@ def searching(meshes: Meshes) -> Iterator[None]:
             logging.disable(level)
 
 
-def report_of(
-    search: _core.Search, codes: Sequence[Code], file: str, command: Sequence[str] = ()
-) -> _core.Report:
+def report_of(search: _core.Search, codes: Sequence[Code], place: tuple[str, int]) -> _core.Report:
     """`codes` has the code of each call that was made to `search`."""
-    command = command or session.reproduce or [sys.executable, *sys.orig_argv[1:]]
     return search.report(
-        file, shlex.join(command), lambda source, trial, found: codes[source].script(trial, found)
+        place[0],
+        shlex.join(session.command()),
+        lambda source, trial, found: codes[source].script(trial, found),
+        line=place[1],
     )
 
 

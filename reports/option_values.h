@@ -2,9 +2,9 @@
 
 // The values of options, as people type them. Each throws BadInput that names `option`.
 
+#include <chrono>
 #include <map>
 
-#include "harness/jobs.h"
 #include "local_tensor/shape.h"
 
 namespace rankcheck {
@@ -21,6 +21,6 @@ Shape parse_sizes(std::string_view option, std::string_view text,
                   const std::map<char, int64_t>& letters = {});
 
 /// `500ms`, `60s`, `5m`, `2h`; a bare number is seconds.
-Seconds parse_duration(std::string_view option, std::string_view text);
+std::chrono::duration<double> parse_duration(std::string_view option, std::string_view text);
 
 }  // namespace rankcheck

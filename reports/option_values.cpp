@@ -1,4 +1,4 @@
-#include "harness/cli/values.h"
+#include "reports/option_values.h"
 
 #include <charconv>
 #include <map>
@@ -54,7 +54,7 @@ Shape parse_sizes(std::string_view option, std::string_view text,
   return sizes;
 }
 
-Seconds parse_duration(std::string_view option, std::string_view text) {
+std::chrono::duration<double> parse_duration(std::string_view option, std::string_view text) {
   static const std::map<std::string, double> units = {
       {"ms", 0.001}, {"", 1}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
   constexpr double year_seconds = 365 * 86400;
@@ -65,7 +65,7 @@ Seconds parse_duration(std::string_view option, std::string_view text) {
     throw BadInput("{}: \"{}\" is not a time such as 500ms, 60s, 5m or 2h, of at most a year",
                    option, text);
   }
-  return Seconds(amount * unit->second);
+  return std::chrono::duration<double>(amount * unit->second);
 }
 
 }  // namespace rankcheck
