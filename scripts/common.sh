@@ -31,9 +31,9 @@ install_packages() {
   fi
 }
 
-# Lets the builds that follow use each other's object files.
+# Lets the builds that follow use each other's object files, which ccache keeps in the home folder.
 share_objects() {
-  command -v ccache >/dev/null || return 0
+  [[ -w ${HOME:-} ]] && command -v ccache >/dev/null || return 0
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
 }
 
