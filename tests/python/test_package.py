@@ -48,10 +48,28 @@ def test_pip_install_of_the_checkout(tmp_path):
     assert_installed(Path(sys.prefix), tmp_path)
 
 
-def test_a_wheel_works_without_torch(tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
     build = str(ROOT / "build-wheel")
-    run(*PIP, "wheel", "--no-build-isolation", ROOT, cwd=tmp_path, SKBUILD_BUILD_DIR=build)
-    (wheel,) = tmp_path.glob("*.whl")
+    run(*PIP, "wheel", "--no-build-isolation", ROOT, cwd=folder, SKBUILD_BUILD_DIR=build)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+def test_a_repaired_wheel_needs_only_the_c_and_cpp_runtimes(tmp_path, wheel):
+    path = f"{sys.prefix}/bin:{os.environ['PATH']}"
+    run("auditwheel", "repair", "--zip-compression-level=0", wheel, cwd=tmp_path, PATH=path)
+    prefix = install(*tmp_path.glob("wheelhouse/*.whl"), tmp_path)
+    assert_installed(prefix, tmp_path)
+    (module,) = prefix.glob("lib/*/site-packages/rankcheck/_core*.so")
+    (program,) = prefix.glob("lib/*/site-packages/rankcheck.scripts/rankcheck")
+    found = re.findall(r"(\S+?)\.so\S* => (\S+)", run("ldd", module, program, cwd=tmp_path))
+    outside = {name for name, file in found if not Path(file).is_relative_to(prefix)}
+    assert outside == {"libc", "libm", "libgcc_s", "libstdc++"}
+
+
+def test_a_wheel_works_without_torch(tmp_path, wheel):
     prefix = install(wheel, tmp_path)
     assert_installed(prefix, tmp_path)
     with pytest.raises(AssertionError, match=r"rankcheck.torch needs PyTorch.*pip install"):
