@@ -7,6 +7,8 @@ import struct
 import pytest
 from support import PASSING, SANITIZED, check, run, with_input
 
+pytestmark = pytest.mark.skipif(SANITIZED, reason="AddressSanitizer cannot start under ulimit -v")
+
 GIB = 2**30
 
 
@@ -14,7 +16,7 @@ def capped(*arguments, memory_bytes=GIB, **options):
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 
-    return run(*arguments, preexec_fn=None if SANITIZED else cap, **options)
+    return run(*arguments, preexec_fn=cap, **options)
 
 
 def assert_refused(result, cause):
@@ -30,8 +32,6 @@ def keys(count):
 def nested(levels):
     return json.loads("[" * levels + "]" * levels)
 
-
-needs_cap = pytest.mark.skipif(SANITIZED, reason="AddressSanitizer cannot start under ulimit -v")
 
 # Each makes a case from a size; then come the first size that is too large, a huge one, and why.
 CASE_LIMITS = [
@@ -106,13 +106,11 @@ def test_a_safetensors_header_past_its_limit(tmp_path, length):
     assert_refused(capped("preflight", tmp_path / "model"), "limit of 100000000")
 
 
-@needs_cap
 def test_a_case_that_needs_too_much_memory_is_refused_before_any_is_taken():
     result = capped("check", "--case", json.dumps(with_input(PASSING, shape=[2**15, 2**15])))
     assert_refused(result, "GiB of memory, and 960.0 MiB are free")
 
 
-@needs_cap
 @pytest.mark.parametrize(
     "command", ["check", "check --profile", "check --baseline", "report", "preflight"]
 )
@@ -123,7 +121,6 @@ def test_a_file_past_its_limit(tmp_path, command, name):
     assert_refused(capped(*command.split(), name, cwd=tmp_path), "limit of 48.0 MiB")
 
 
-@needs_cap
 @pytest.mark.parametrize("item", ["0", '""', "[]", "[0]", '{"":0}'])
 def test_a_small_file_whose_values_outgrow_the_memory(tmp_path, item):
     items = f"{item}," * (5 * 2**20 // (len(item) + 1))

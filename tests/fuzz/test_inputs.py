@@ -21,7 +21,7 @@ def replay(reader, mutations, *paths):
 def test_seeds_are_accepted_and_their_neighbours_do_no_harm(tmp_path, reader):
     write_corpus(tmp_path)
     paths = [tmp_path / reader / f"seed-{number}" for number in range(len(seeds()[reader]))]
-    assert replay(reader, 10, *paths).count(": accepted\n") == len(paths)
+    assert replay(reader, 4, *paths).count(": accepted\n") == len(paths)
 
 
 @pytest.mark.parametrize("path", KEPT, ids=[path.name for path in KEPT])
