@@ -1,7 +1,6 @@
 #include "local_tensor/collectives.h"
 
-#include <cstring>
-
+#include "local_tensor/copy_bytes.h"
 #include "local_tensor/errors.h"
 #include "local_tensor/fold.h"
 
@@ -61,22 +60,47 @@ std::optional<std::string> find_split_disagreement(const Group& group, Calls cal
   return std::nullopt;
 }
 
+/// Writes the `bytes` at `offset` of every message, back to back.
+void collect_pieces(std::span<const std::byte* const> messages, int64_t offset, int64_t bytes,
+                    std::byte* out) {
+  auto collect = [=](auto size) mutable {
+    for (const std::byte* message : messages) {
+      std::memcpy(out, message + offset, size);
+      out += size;
+    }
+  };
+  // Large groups mostly exchange single elements, and a copy of a known size is one instruction.
+  switch (bytes) {
+    case 1: return collect(std::integral_constant<int64_t, 1>());
+    case 2: return collect(std::integral_constant<int64_t, 2>());
+    case 4: return collect(std::integral_constant<int64_t, 4>());
+    case 8: return collect(std::integral_constant<int64_t, 8>());
+    default: return collect(bytes);
+  }
+}
+
 std::vector<Tensor> exchange_all(Calls calls) {
   const auto size = static_cast<int>(calls.size());
   const DType dtype = calls[0]->input.dtype();
   const int64_t width = size_bytes(dtype);
   const bool equal = std::none_of(calls.begin(), calls.end(), has_splits);
   const int64_t equal_bytes = calls[0]->input.size_bytes() / size;
-  std::vector<const std::byte*> unread;
-  for (const Call* call : calls) unread.push_back(call->input.data());
+  std::vector<const std::byte*> unread(size);
+  for (int from = 0; from < size; ++from) unread[from] = calls[from]->input.data();
   std::vector<Tensor> results;
   results.reserve(size);
   for (const Call* call : calls) {
+    const int64_t offset = std::ssize(results) * equal_bytes;
     std::byte* out =
         results.emplace_back(Tensor::uninitialized(dtype, {call->receive_count})).mutable_data();
-    for (int from = 0; from < size && call->receive_count > 0; ++from) {
-      const int64_t bytes = equal ? equal_bytes : call->count_from(from, size) * width;
-      std::memcpy(out, unread[from], bytes);
+    if (call->receive_count == 0) continue;
+    if (equal) {
+      collect_pieces(unread, offset, equal_bytes, out);
+      continue;
+    }
+    for (int from = 0; from < size; ++from) {
+      const int64_t bytes = call->count_from(from, size) * width;
+      copy_bytes(out, unread[from], bytes);
       unread[from] += bytes;
       out += bytes;
     }

@@ -50,6 +50,23 @@ void apply_scale(float* values, int64_t count, float multiplier) noexcept {
   for (int64_t i = 0; i < count; ++i) values[i] *= multiplier;
 }
 
+/// Weights are mostly bfloat16, which widens by a shift and so needs no staging.
+RANKCHECK_VECTORISED
+void cast_bfloat16(const Tensor& tensor, const Tensor& scales, const TileMap& tiles, DType target,
+                   std::byte* out) noexcept {
+  using From = FloatElement<DType::bfloat16>;
+  visit_dtype(target, [&]<class To>(To) {
+    if constexpr (To::floating && sizeof(typename To::Word) == 1) {
+      tiles.for_each_stretch([&](int64_t first, int64_t length, int64_t tile) {
+        const auto convert = [multiplier = multiplier_at(scales, tile)](uint32_t word) {
+          return To::round(From::load(word) * multiplier, Overflow::saturate);
+        };
+        map_narrowing(words<To>(out) + first, length, convert, words<From>(tensor.data()) + first);
+      });
+    }
+  });
+}
+
 class CpuKernels final : public Kernels {
   void run_amax(const Tensor& tensor, const TileMap& tiles, Tensor& out) override {
     find_maxima(tensor, tiles, out.mutable_data());
@@ -72,6 +89,8 @@ class CpuKernels final : public Kernels {
 
   void run_cast(const Tensor& tensor, const Tensor& scales, const TileMap& tiles,
                 Tensor& out) override {
+    if (tensor.dtype() == DType::bfloat16)
+      return cast_bfloat16(tensor, scales, tiles, out.dtype(), out.mutable_data());
     std::array<float, staging_elements> staged;
     Range loaded{0, 0};
     tiles.for_each_stretch([&](int64_t first, int64_t length, int64_t tile) {

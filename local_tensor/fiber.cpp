@@ -68,8 +68,9 @@ struct PooledStack {
 
   boost::context::stack_context allocate() const {
     boost::context::stack_context context;
-    context.size = fiber_stack_bytes;
-    context.sp = bottom + fiber_stack_bytes;
+    // Stacks that all began on a page boundary would compete for the same few cache sets.
+    context.size = fiber_stack_bytes - reinterpret_cast<uintptr_t>(bottom) / (64 << 10) % 16 * 256;
+    context.sp = bottom + context.size;
     return context;
   }
   void deallocate(boost::context::stack_context& /*context*/) const {

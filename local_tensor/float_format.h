@@ -31,7 +31,8 @@ struct FloatFormat {
   Bits nan;           ///< The NaN that rounding yields, whatever NaN went in.
   Overflow overflow;  ///< What PyTorch's CPU cast does.
 
-  constexpr Bits sign_bit() const { return Bits{1} << (exponent_bits + mantissa_bits); }
+  constexpr int sign_position() const { return exponent_bits + mantissa_bits; }
+  constexpr Bits sign_bit() const { return Bits{1} << sign_position(); }
 
   constexpr Bits max_finite() const {
     if (specials == Specials::ieee) return sign_bit() - (Bits{1} << mantissa_bits) - 1;
@@ -51,53 +52,70 @@ struct WideFormat {
   }
 };
 
-/// Rounds to nearest, ties to even, into a format narrower than `Wide`. This is the only rounding
-/// code; it selects instead of branching so that loops over it vectorise.
+/// Rounds to nearest, ties to even, into a format narrower than `Wide`; a NaN becomes `any_nan`.
+/// This is the only rounding code. So that loops over it vectorise, it selects instead of
+/// branching, and compares as signed.
 ///
-/// A normal result drops the low mantissa bits after adding just under half of their range, plus
-/// the lowest kept bit to break ties. A carry runs on into the exponent, as it should:
+/// A format with all of Wide's exponents drops the low mantissa bits after adding just under half
+/// of their range, plus the lowest kept bit to break ties. A carry runs on into the exponent, as it
+/// should:
 ///
 ///     exponent | kept .. k | d d d d
 ///            + |         0 | 0 1 1 1   + k
 ///
-/// A subnormal result comes from adding a power of two whose last place is the format's smallest
-/// step, so that the hardware's own addition rounds.
+/// Any other adds an anchor whose last place is the format's step at that magnitude, and whose low
+/// bits count the encodings that this binade skips. The hardware's own addition then rounds, and
+/// leaves the encoding in the low bits.
 template <class Wide>
-constexpr auto round_to_format(Wide value, const FloatFormat& format, Overflow overflow) {
+constexpr auto round_to_format(Wide value, const FloatFormat& format, Overflow overflow,
+                               Bits any_nan) {
   using From = WideFormat<Wide>;
   using Word = typename From::Word;
+  using Signed = std::make_signed_t<Word>;
   const int dropped = From::mantissa_bits - format.mantissa_bits;
   const Word word = std::bit_cast<Word>(value);
-  const Word magnitude = word & ~From::sign_bit;
-
-  const Word rebased = magnitude - From::power_of_two(-format.bias);
-  const Word half = Word{1} << (dropped - 1);
-  const Word normal = (rebased + (half - 1) + ((rebased >> dropped) & 1)) >> dropped;
-  const Word anchor = From::power_of_two(1 - format.bias + dropped);
-  const Word subnormal =
-      std::bit_cast<Word>(std::bit_cast<Wide>(magnitude) + std::bit_cast<Wide>(anchor)) - anchor;
-  Word code = magnitude < From::power_of_two(1 - format.bias) ? subnormal : normal;
-
   const auto largest = static_cast<Word>(format.max_finite());
+  const auto nan = static_cast<Word>(any_nan);
+  if (format.bias == From::bias) {
+    const Word half = Word{1} << (dropped - 1);
+    const Word code = (word + (half - 1) + ((word >> dropped) & 1)) >> dropped;
+    const bool infinite = (code & static_cast<Word>(format.sign_bit() - 1)) == largest + 1;
+    return value != value ? nan : code - Word{(overflow == Overflow::saturate) && infinite};
+  }
+
   const Word ceiling = overflow == Overflow::saturate ? largest : largest + 1;
-  code = code > ceiling ? ceiling : code;
-  const bool is_nan = (magnitude > From::power_of_two(From::bias + 1)) |
-                      ((format.specials != Specials::ieee) & (code > largest));
-  const bool negative =
-      (word != magnitude) & ((format.specials != Specials::fnuz) | (code != Word{0}));
-  code |= negative ? static_cast<Word>(format.sign_bit()) : Word{0};
-  return is_nan ? static_cast<Word>(format.nan) : code;
+  const auto limit = static_cast<Signed>((ceiling << dropped) + From::power_of_two(-format.bias));
+  const auto infinity = static_cast<Signed>(From::power_of_two(From::bias + 1));
+  const auto smallest_normal = static_cast<Signed>(From::power_of_two(1 - format.bias));
+  const auto magnitude = static_cast<Signed>(word & ~From::sign_bit);
+  const Signed clamped = magnitude < limit ? magnitude : limit;
+  const Signed power = clamped & infinity;
+  const auto binade = static_cast<Word>(power > smallest_normal ? power : smallest_normal);
+  const Word anchor = binade + (static_cast<Word>(dropped) << From::mantissa_bits) +
+                      ((binade >> dropped) - (smallest_normal >> dropped));
+  const Word code =
+      std::bit_cast<Word>(std::bit_cast<Wide>(clamped) + std::bit_cast<Wide>(anchor)) &
+      static_cast<Word>(2 * format.sign_bit() - 1);
+
+  const bool overflows_to_nan =
+      (format.specials != Specials::ieee) & (overflow != Overflow::saturate) & (code == ceiling);
+  const Word sign = (word >> (std::countr_zero(From::sign_bit) - format.sign_position())) &
+                    static_cast<Word>(format.sign_bit());
+  const bool unsigned_zero = (format.specials == Specials::fnuz) & (code == 0);
+  const Word number = unsigned_zero ? code : code | sign;
+  return value != value ? nan : overflows_to_nan ? static_cast<Word>(format.nan) : number;
 }
 
 /// The exact value of an encoding of at most 16 bits.
 constexpr float widen_from_format(uint32_t code, const FloatFormat& format) {
   using To = WideFormat<float>;
+  const int added = To::mantissa_bits - format.mantissa_bits;
+  if (format.bias == To::bias) return std::bit_cast<float>(code << added);
   const auto sign_bit = static_cast<uint32_t>(format.sign_bit());
   const auto largest = static_cast<uint32_t>(format.max_finite());
   const uint32_t magnitude = code & (sign_bit - 1);
-  const float finite =
-      std::bit_cast<float>(magnitude << (To::mantissa_bits - format.mantissa_bits)) *
-      std::bit_cast<float>(To::power_of_two(To::bias - format.bias));
+  const float finite = std::bit_cast<float>(magnitude << added) *
+                       std::bit_cast<float>(To::power_of_two(To::bias - format.bias));
   const bool is_infinite = (format.specials == Specials::ieee) & (magnitude == largest + 1);
   const bool is_nan = format.specials == Specials::fnuz ? code == sign_bit : magnitude > largest;
   uint32_t word = std::bit_cast<uint32_t>(finite);

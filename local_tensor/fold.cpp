@@ -35,7 +35,9 @@ class Folder {
   Tensor result() && { return std::move(result_); }
 
  private:
-  static constexpr int64_t block_bytes = 8192;
+  static constexpr int64_t block_bytes = 16384;
+  /// As many terms as the hardware can prefetch from at once.
+  static constexpr size_t most_streams = 8;
 
   void run_block(int64_t first, int64_t count, const ReductionTree& tree) {
     const int64_t offset = first * size_bytes(reducer_.dtype());
@@ -44,7 +46,8 @@ class Folder {
     spare_.assign(1, result);
     for (Tensor& buffer : buffers_) spare_.insert(spare_.begin(), buffer.mutable_data());
     if (tree.empty()) reducer_.start(terms_[0] + offset, result, count);
-    for (const auto [into, from] : tree) {
+    for (auto merge = tree.begin(); merge != tree.end();) {
+      auto [into, from] = *merge++;
       std::byte* out = std::exchange(running_[from], nullptr);
       const std::byte* received = out;
       if (out == nullptr) {
@@ -54,12 +57,20 @@ class Folder {
           reducer_of(from).start(std::exchange(received, out), out, count);
         }
       }
-      if (std::byte* own = std::exchange(running_[into], out)) {
+      if (std::byte* own = running_[into]) {
         reducer_.merge(own, received, out, count);
         spare_.push_back(own);
       } else {
-        reducer_of(into).absorb(terms_[into] + offset, received, out, count);
+        std::array<const std::byte*, most_streams> chained{terms_[into] + offset};
+        size_t length = 1;
+        while (length < most_streams && reducers_.size() == 1 && merge != tree.end() &&
+               merge->from == into && running_[merge->into] == nullptr) {
+          into = merge++->into;
+          chained[length++] = terms_[into] + offset;
+        }
+        reducer_of(into).absorb_all({chained.data(), length}, received, out, count);
       }
+      running_[into] = out;
     }
     const std::byte* last =
         tree.empty() ? result : std::exchange(running_[tree.back().into], nullptr);

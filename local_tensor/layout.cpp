@@ -36,12 +36,6 @@ Ranges select_ranges(const Ranges& held, const Ranges& picked) {
 
 }  // namespace
 
-int64_t total_length(const Ranges& ranges) {
-  int64_t length = 0;
-  for (const Range& range : ranges) length += range.length();
-  return length;
-}
-
 Range torch_chunk(int64_t length, int64_t parts, int64_t index) {
   const int64_t chunk = ceil_divide(length, parts);
   int64_t start = 0;
@@ -70,6 +64,10 @@ Ranges Cut::piece(int index) const {
     }
   }
   return ranges;
+}
+
+int64_t Cut::piece_length(int index) const {
+  return split_factor == 1 ? rule(length, parts, index).length() : total_length(piece(index));
 }
 
 Shape Layout::global_index(int64_t local) const {
@@ -108,7 +106,7 @@ Cut cut_along(const Shape& shape, const Mesh& mesh, const Placements& placements
   int64_t length = shape[dim];
   for (int earlier = 0; earlier < mesh_dim; ++earlier) {
     if (!placements[earlier].shards(dim)) continue;
-    length = total_length(cut(earlier, length).piece(mesh.coordinate(rank, earlier)));
+    length = cut(earlier, length).piece_length(mesh.coordinate(rank, earlier));
   }
   return cut(mesh_dim, length);
 }

@@ -18,7 +18,11 @@ struct Range {
 /// Ascending, and none empty or touching the next.
 using Ranges = SmallVector<Range, 1>;
 
-int64_t total_length(const Ranges& ranges);
+inline int64_t total_length(const Ranges& ranges) {
+  int64_t length = 0;
+  for (const Range& range : ranges) length += range.length();
+  return length;
+}
 
 /// Which part of `length` indices falls to part `index` of `parts`. No part is longer than the
 /// first.
@@ -36,8 +40,9 @@ struct Cut {
   ChunkRule rule = torch_chunk;
 
   Ranges piece(int index) const;
+  int64_t piece_length(int index) const;
   /// The length to which every piece is padded for a collective.
-  int64_t padded_length() const { return total_length(piece(0)); }
+  int64_t padded_length() const { return piece_length(0); }
 };
 
 /// The part of a tensor that one rank holds: along each dim, these indices of the whole.

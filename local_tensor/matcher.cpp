@@ -14,6 +14,15 @@ std::vector<const Call*> calls_of(const std::vector<Request*>& seats) {
   return calls;
 }
 
+bool is_concatenation(const Tensor& whole, Calls calls) {
+  if (whole.numel() != calls[0]->receive_count) return false;
+  int64_t first = 0;
+  return std::all_of(calls.begin(), calls.end(), [&](const Call* call) {
+    const Tensor& part = call->input;
+    return whole.view(std::exchange(first, first + part.numel()), part.shape()) == part;
+  });
+}
+
 RankState state_of(const Request& request) { return {request.rank(), to_string(request.call)}; }
 
 }  // namespace
@@ -49,8 +58,13 @@ void Matcher::post_collective(Request& request) {
   const std::vector<const Call*> calls = calls_of(meeting->seats);
   if (find_disagreement(group, calls)) return;
 
-  std::vector<Tensor> results = perform_collective(profile_, group, calls);
   const Call& call = request.call;
+  const bool gathers = call.collective == Collective::all_gather;
+  const bool repeats = gathers && is_concatenation(last_gathered_, calls);
+  if (gathers && !repeats) last_gathered_ = {};
+  std::vector<Tensor> results = repeats ? std::vector(calls.size(), last_gathered_)
+                                        : perform_collective(profile_, group, calls);
+  if (gathers) last_gathered_ = results[0];
   TraceEntry entry{call.collective, group, call.input.dtype(), call.reduction, call.root, 0};
   if (detail_ == TraceDetail::data) entry.results = results;
   for (Request* seat : meeting->seats) {

@@ -115,6 +115,8 @@ class Matcher {
   std::map<ChannelKey, Channel> channels_;
   std::vector<Request*> completed_;
   std::vector<TraceEntry> trace_;
+  /// Groups that are replicas of each other gather the same bytes, and share this result.
+  Tensor last_gathered_;
 };
 
 }  // namespace rankcheck

@@ -87,7 +87,7 @@ class Redistribution {
   }
 
   void trim(const Communicator& group, const Cut& cut) {
-    local_ = resize_along(local_, cut.dim, total_length(cut.piece(group.rank())));
+    local_ = resize_along(local_, cut.dim, cut.piece_length(group.rank()));
   }
 
   Shape padded_piece_shape(const Cut& cut) const {

@@ -12,22 +12,36 @@ namespace {
 using Step = Reducer::Step;
 
 struct Operands {
-  const std::byte* own;
+  /// With several, each after the first receives the result of the one before.
+  std::span<const std::byte* const> owns;
   const std::byte* received;
   std::byte* out;
   int64_t count;
 };
 
-template <class E, class Function>
+/// `Packed` is twice as fast on narrow floats but slow to compile, so it is kept for sums.
+template <class E, bool Packed = false, class Function>
 void each_pair(const Operands& operands, Function function) {
-  const auto* own = words<E>(operands.own);
-  const auto* received = words<E>(operands.received);
-  auto* out = words<E>(operands.out);
-  const int64_t count = operands.count;
+  // Memory is fastest when all the operands stream together.
+  constexpr int64_t stretch = 512 / sizeof(typename E::Word);
+  const auto [owns, first_received, result, count] = operands;
+  for (int64_t first = 0; first < count; first += stretch) {
+    const int64_t length = std::min(stretch, count - first);
+    const auto* received = words<E>(first_received) + first;
+    auto* out = words<E>(result) + first;
+    for (const std::byte* own : owns) {
+      const auto* term = words<E>(own) + first;
+      if constexpr (Packed) {
+        map_words(out, length, function, term, received);
+      } else {
 #if !defined(__clang__)
 #pragma GCC ivdep
 #endif
-  for (int64_t i = 0; i < count; ++i) out[i] = function(own[i], received[i]);
+        for (int64_t i = 0; i < length; ++i) out[i] = function(term[i], received[i]);
+      }
+      received = out;
+    }
+  }
 }
 
 /// a x b + c for 16-bit operands, rounded to odd so that rounding it again to 16 bits is the same
@@ -37,11 +51,11 @@ double multiply_add_to_odd(double a, double b, double c) {
   const double sum = product + c;
   const double part = sum - product;
   const double error = (product - (sum - part)) + (c - part);
-  auto word = std::bit_cast<uint64_t>(sum);
-  if (std::isfinite(sum) && error != 0 && word % 2 == 0) {
-    word = std::signbit(error) == std::signbit(sum) ? word + 1 : word - 1;
-  }
-  return std::bit_cast<double>(word);
+  const auto word = std::bit_cast<uint64_t>(sum);
+  // The error of a sum that is not finite is NaN.
+  const uint64_t inexact = std::abs(error) > 0 ? 1 : 0;
+  const uint64_t too_large = (std::bit_cast<uint64_t>(error) ^ word) >> 63;
+  return std::bit_cast<double>((word - (inexact & too_large)) | inexact);
 }
 
 /// Whether min (`Sign` -1) or max (`Sign` 1) takes the received value over its own.
@@ -57,18 +71,19 @@ bool takes_received(Wide own, Wide received, NanRule rule) {
 /// `ViaHalf`: round to float16 first, then saturate.
 template <class E, bool ViaHalf>
 void float_step(Step step, const Reducer::Settings& settings, const Operands& operands) {
-  using Word = typename E::Word;
+  using Word = Lane<typename E::Word>;
+  constexpr size_t bytes = sizeof(typename E::Word);
   using Wide = typename E::Wide;
   using Half = FloatElement<DType::float16>;
-  const bool all_ones = settings.arithmetic.all_ones_nan && sizeof(Word) < 8;
+  const bool all_ones = settings.arithmetic.all_ones_nan && bytes < 8;
   const auto nan = static_cast<Word>(all_ones ? E::format.sign_bit() - 1 : E::format.nan);
   const auto round = [=](auto value) -> Word {
     if constexpr (ViaHalf) {
-      return E::store(Half::load(Half::store(value)), Overflow::saturate);
-    } else if constexpr (sizeof(Word) == 8) {
+      return E::round(Half::load(Half::round(value)), Overflow::saturate);
+    } else if constexpr (bytes == 8) {
       return std::bit_cast<Word>(value);
     } else {
-      return std::isnan(value) ? nan : E::store(value);
+      return E::round(value, E::format.overflow, nan);
     }
   };
   const Wide scalar = E::load(static_cast<Word>(settings.scalar));
@@ -85,7 +100,9 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
     });
   };
   switch (step) {
-    case Step::add: return each([](Wide a, Wide b) { return a + b; });
+    case Step::add:
+      return each_pair<E, true>(operands,
+                                [=](Word a, Word b) { return round(E::load(a) + E::load(b)); });
     case Step::multiply: return each([](Wide a, Wide b) { return a * b; });
     case Step::min: return select.template operator()<-1>();
     case Step::max: return select.template operator()<1>();
@@ -95,12 +112,11 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
           [divisor = static_cast<Wide>(settings.divisor)](Wide a, Wide) { return a / divisor; });
     case Step::scale_add: break;
   }
-  if (!settings.arithmetic.fuses_multiply_add || sizeof(Word) == 1) {
+  if (!settings.arithmetic.fuses_multiply_add || bytes == 1) {
     return each([=](Wide a, Wide b) { return E::load(round(scalar * a)) + b; });
   }
-  if constexpr (sizeof(Word) == 2)
-    each([=](Wide a, Wide b) { return multiply_add_to_odd(scalar, a, b); });
-  if constexpr (sizeof(Word) > 2) each([=](Wide a, Wide b) { return std::fma(scalar, a, b); });
+  if constexpr (bytes == 2) each([=](Wide a, Wide b) { return multiply_add_to_odd(scalar, a, b); });
+  if constexpr (bytes > 2) each([=](Wide a, Wide b) { return std::fma(scalar, a, b); });
 }
 
 template <class E>
@@ -163,7 +179,7 @@ Reducer::Reducer(const Arithmetic& arithmetic, DType dtype, Reduction reduction,
 
 void Reducer::start(const std::byte* term, std::byte* out, int64_t count) const {
   if (premultiplies_) {
-    run_step(Step::scale, dtype_, settings_, {term, term, out, count});
+    run_step(Step::scale, dtype_, settings_, {{&term, 1}, term, out, count});
   } else {
     std::memmove(out, term, count * size_bytes(dtype_));
   }
@@ -171,18 +187,23 @@ void Reducer::start(const std::byte* term, std::byte* out, int64_t count) const 
 
 void Reducer::absorb(const std::byte* term, const std::byte* received, std::byte* out,
                      int64_t count) const {
+  absorb_all({&term, 1}, received, out, count);
+}
+
+void Reducer::absorb_all(std::span<const std::byte* const> terms, const std::byte* received,
+                         std::byte* out, int64_t count) const {
   run_step(premultiplies_ ? Step::scale_add : step_, dtype_, settings_,
-           {term, received, out, count});
+           {terms, received, out, count});
 }
 
 void Reducer::merge(const std::byte* own, const std::byte* received, std::byte* out,
                     int64_t count) const {
-  run_step(step_, dtype_, settings_, {own, received, out, count});
+  run_step(step_, dtype_, settings_, {{&own, 1}, received, out, count});
 }
 
 void Reducer::finish(std::byte* result, int64_t count) const {
   if (settings_.divisor > 1)
-    run_step(Step::divide, dtype_, settings_, {result, result, result, count});
+    run_step(Step::divide, dtype_, settings_, {{&result, 1}, result, result, count});
 }
 
 }  // namespace rankcheck

@@ -22,6 +22,9 @@ class Reducer {
   /// Combines a member's untouched term with a value that it receives.
   void absorb(const std::byte* term, const std::byte* received, std::byte* out,
               int64_t count) const;
+  /// The same for a chain of members, each receiving the result of the one before.
+  void absorb_all(std::span<const std::byte* const> terms, const std::byte* received,
+                  std::byte* out, int64_t count) const;
   /// Combines two running results.
   void merge(const std::byte* own, const std::byte* received, std::byte* out, int64_t count) const;
   /// Turns the last running result into the reduction's: the division of an average.

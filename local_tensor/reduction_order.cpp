@@ -53,10 +53,7 @@ std::vector<ReductionTree> other_orders(const Tuning& tuning, const Group& group
 }
 
 int count_chains(const Profile& profile, const Group& group) {
-  if (profile.base == Profile::Base::ideal) return 1;
-  const Tuning& tuning = profile.tuning();
-  const auto rings = static_cast<int>(tuning.wiring(group).rings.size());
-  return group.size() * std::clamp(rings, 1, tuning.nccl.channels);
+  return std::max(1, group.size() * count_rings(profile, group));
 }
 
 }  // namespace
@@ -113,6 +110,13 @@ void for_each_segment(const Profile& profile, const ReductionSite& site,
     case Profile::Base::gloo: return gloo_segments(wiring, site, visit);
     case Profile::Base::ideal: return visit({0, site.count}, nth_order(profile, site.group, 0));
   }
+}
+
+int count_rings(const Profile& profile, const Group& group) {
+  if (profile.base == Profile::Base::ideal) return 0;
+  const Tuning& tuning = profile.tuning();
+  const auto rings = static_cast<int>(tuning.wiring(group).rings.size());
+  return std::clamp(rings, 1, tuning.nccl.channels);
 }
 
 int count_orders(const Profile& profile, const Group& group) {

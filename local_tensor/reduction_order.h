@@ -52,4 +52,8 @@ void for_each_segment(const Profile& profile, const ReductionSite& site,
 int count_orders(const Profile& profile, const Group& group);
 ReductionTree nth_order(const Profile& profile, const Group& group, int index);
 
+/// Orders come ring by ring, `group.size()` for each of this many. Those of one ring are the same
+/// chain started at each member in turn.
+int count_rings(const Profile& profile, const Group& group);
+
 }  // namespace rankcheck

@@ -7,20 +7,6 @@
 #include "local_tensor/element.h"
 
 namespace rankcheck {
-namespace {
-
-/// Out of range, PyTorch leaves the result to the hardware. This is CUDA's: the nearest limit, and
-/// 0 for NaN.
-template <class Integer>
-Integer truncate_saturating(double value) {
-  using Limits = std::numeric_limits<Integer>;
-  if (std::isnan(value)) return 0;
-  if (value >= static_cast<double>(Limits::max())) return Limits::max();
-  if (value <= static_cast<double>(Limits::min())) return Limits::min();
-  return static_cast<Integer>(value);
-}
-
-}  // namespace
 
 double to_double(DType dtype, Bits bits) {
   return visit_dtype(dtype, [&]<class E>(E) {
@@ -43,12 +29,8 @@ Bits from_double(DType dtype, double value, Overflow overflow) {
   return visit_dtype(dtype, [&]<class E>(E) -> Bits {
     if constexpr (E::floating) {
       return E::store(value, overflow);
-    } else if constexpr (std::is_same_v<typename E::Wide, bool>) {
-      return value != 0;
-    } else if constexpr (std::is_same_v<typename E::Wide, int32_t>) {
-      return E::store(truncate_saturating<int32_t>(value));
     } else {
-      return E::store(truncate_saturating<int64_t>(value));
+      return E::truncate(value);
     }
   });
 }

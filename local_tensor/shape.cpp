@@ -4,32 +4,15 @@
 
 namespace rankcheck {
 
-int64_t checked_multiply(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) throw BadInput("{} x {} overflows 64 bits", a, b);
-  return product;
+void throw_overflow(int64_t a, char operation, int64_t b) {
+  throw BadInput("{} {} {} overflows 64 bits", a, operation, b);
 }
 
-int64_t checked_add(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) throw BadInput("{} + {} overflows 64 bits", a, b);
-  return sum;
-}
-
-int64_t count_elements(const Shape& shape) { return count_elements(shape, 0, shape.size()); }
-
-int64_t count_elements(const Shape& shape, size_t first, size_t last) {
-  int64_t count = 1;
-  bool empty = false;
-  for (size_t dim = first; dim < last; ++dim) {
-    if (shape[dim] < 0) throw BadInput("shape {} has a negative size", to_string(shape));
-    if (shape[dim] == 0) {
-      empty = true;
-    } else if (__builtin_mul_overflow(count, shape[dim], &count)) {
-      throw BadInput("the size of shape {} overflows 64 bits", to_string(shape));
-    }
+void throw_bad_shape(const Shape& shape) {
+  if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
+    throw BadInput("shape {} has a negative size", to_string(shape));
   }
-  return empty ? 0 : count;
+  throw BadInput("the size of shape {} overflows 64 bits", to_string(shape));
 }
 
 Shape unravel(int64_t flat, const Shape& shape) {
@@ -39,6 +22,12 @@ Shape unravel(int64_t flat, const Shape& shape) {
     flat /= shape[dim];
   }
   return index;
+}
+
+int64_t ravel(const Shape& index, const Shape& shape) {
+  int64_t flat = 0;
+  for (size_t dim = 0; dim < shape.size(); ++dim) flat = flat * shape[dim] + index[dim];
+  return flat;
 }
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }

@@ -14,18 +14,6 @@ namespace {
 /// handlers leave it alone.
 struct Abandoned {};
 
-/// What a call gives a rank that runs out, or a destructor of one that is being unwound.
-Results poisoned_results(const Call& call) {
-  Results results;
-  for (const Receive& receive : call.receives) {
-    results.push_back(Tensor::empty(receive.dtype, {count_elements(receive.shape)}));
-  }
-  if (call.collective != Collective::send_receive) {
-    results.push_back(Tensor::empty(call.input.dtype(), {call.receive_count}));
-  }
-  return results;
-}
-
 class Simulation final : public Transport {
  public:
   Simulation(const Mesh& mesh, const Profile& profile, const std::function<void(Rank&)>& body,
@@ -88,6 +76,24 @@ class Simulation final : public Transport {
     matcher_.completed().clear();
   }
 
+  /// What a call gives a rank that runs out, or a destructor of one that is being unwound.
+  Results poisoned_results(const Call& call) {
+    Results results;
+    for (const Receive& receive : call.receives)
+      results.push_back(poison(receive.dtype, count_elements(receive.shape)));
+    if (call.collective != Collective::send_receive)
+      results.push_back(poison(call.input.dtype(), call.receive_count));
+    return results;
+  }
+
+  /// Ranks share it, as they would have shared the result.
+  Tensor poison(DType dtype, int64_t count) {
+    Tensor& longest = poisons_[dtype];
+    if (longest.dtype() != dtype || longest.numel() < count)
+      longest = Tensor::empty(dtype, {count});
+    return longest.view(0, {count});
+  }
+
   void schedule() {
     for (int rank = 0; rank < mesh_.world_size() && !fatal_; ++rank) {
       fibers_[rank].start([this, rank] { run_rank(rank); });
@@ -120,6 +126,7 @@ class Simulation final : public Transport {
   Matcher matcher_;
   std::vector<Fiber> fibers_;
   std::vector<int> ready_;
+  std::map<DType, Tensor> poisons_;
   Outcome outcome_;
   std::exception_ptr fatal_;
   bool abandoned_ = false;

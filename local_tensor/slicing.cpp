@@ -1,12 +1,21 @@
 #include "local_tensor/slicing.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "local_tensor/copy_bytes.h"
 #include "local_tensor/errors.h"
 
 namespace rankcheck {
 namespace {
+
+enum class Direction { gather, scatter };
+
+template <Direction Way>
+void copy_stretch(const std::byte* from, std::byte* to, int64_t spread, int64_t packed,
+                  int64_t bytes) {
+  Way == Direction::gather ? copy_bytes(to + packed, from + spread, bytes)
+                           : copy_bytes(to + spread, from + packed, bytes);
+}
 
 /// A tensor seen as [outer, dim, inner], with the inner dims counted in bytes.
 struct Slabs {
@@ -18,12 +27,11 @@ struct Slabs {
     inner_bytes = checked_multiply(count_elements(shape, dim + 1, shape.size()), size_bytes(dtype));
   }
 
-  enum class Direction { gather, scatter };
-
   /// Copies between `ranges` of a tensor that is `spread_length` long in the dim, and the start of
   /// one that is `packed_length` long.
-  void copy(Direction direction, const std::byte* from, std::byte* to, const Ranges& ranges,
-            int64_t spread_length, int64_t packed_length) const {
+  template <Direction Way>
+  void copy(const std::byte* from, std::byte* to, const Ranges& ranges, int64_t spread_length,
+            int64_t packed_length) const {
     if (ranges.empty()) return;
     if (ranges[0].start < 0 || ranges.back().stop > spread_length ||
         total_length(ranges) > packed_length) {
@@ -36,9 +44,39 @@ struct Slabs {
       for (const Range& range : ranges) {
         const int64_t spread = (row * spread_length + range.start) * inner_bytes;
         const int64_t bytes = range.length() * inner_bytes;
-        direction == Direction::gather ? std::memcpy(to + packed, from + spread, bytes)
-                                       : std::memcpy(to + spread, from + packed, bytes);
+        copy_stretch<Way>(from, to, spread, packed, bytes);
         packed += bytes;
+      }
+    }
+  }
+
+  /// The same for every piece of `cut`. The packed ones start `stride_bytes` apart.
+  template <Direction Way>
+  void copy_pieces(const std::byte* from, std::byte* to, const Cut& cut, int64_t spread_length,
+                   int64_t packed_length, int64_t stride_bytes) const {
+    if (cut.split_factor == 1 && cut.rule == torch_chunk && cut.length == spread_length &&
+        cut.padded_length() == packed_length) {
+      return copy_chunks<Way>(from, to, spread_length * inner_bytes, packed_length * inner_bytes,
+                              stride_bytes);
+    }
+    for (int part = 0; part < cut.parts; ++part) {
+      const Ranges piece = cut.piece(part);
+      if (piece.empty()) break;
+      const int64_t start = part * stride_bytes;
+      Way == Direction::gather ? copy<Way>(from, to + start, piece, spread_length, packed_length)
+                               : copy<Way>(from + start, to, piece, spread_length, packed_length);
+    }
+  }
+
+  /// The usual cut, which needs no list of indices: each row falls into chunks of one length.
+  template <Direction Way>
+  void copy_chunks(const std::byte* from, std::byte* to, int64_t row_bytes, int64_t chunk_bytes,
+                   int64_t stride_bytes) const {
+    for (int64_t row = 0, rows = outer; row < rows; ++row) {
+      int64_t packed = row * chunk_bytes;
+      for (int64_t start = 0; start < row_bytes; start += chunk_bytes, packed += stride_bytes) {
+        copy_stretch<Way>(from, to, row * row_bytes + start, packed,
+                          std::min(chunk_bytes, row_bytes - start));
       }
     }
   }
@@ -80,7 +118,7 @@ Tensor take(const Tensor& whole, const Layout& layout) {
       shard = Tensor::uninitialized(whole.dtype(), layout.shape);
       to = shard.mutable_data();
     }
-    std::memcpy(to + local * width, whole.data(global), length * width);
+    copy_bytes(to + local * width, whole.data(global), length * width);
   });
   return shard;
 }
@@ -94,7 +132,7 @@ void put(Tensor& whole, const Layout& layout, const Tensor& shard) {
   const int64_t width = size_bytes(whole.dtype());
   std::byte* to = whole.mutable_data();
   for_each_run(whole.shape(), layout, [&](int64_t global, int64_t local, int64_t length) {
-    std::memcpy(to + global * width, shard.data(local), length * width);
+    copy_bytes(to + global * width, shard.data(local), length * width);
   });
 }
 
@@ -107,16 +145,16 @@ Tensor take_along(const Tensor& tensor, int dim, const Ranges& ranges) {
                        std::move(shape));
   }
   Tensor taken = Tensor::uninitialized(tensor.dtype(), std::move(shape));
-  slabs.copy(Slabs::Direction::gather, tensor.data(), taken.mutable_data(), ranges,
-             tensor.shape()[dim], length);
+  slabs.copy<Direction::gather>(tensor.data(), taken.mutable_data(), ranges, tensor.shape()[dim],
+                                length);
   return taken;
 }
 
 Tensor spread_along(const Tensor& tensor, int dim, const Ranges& ranges, int64_t length) {
   const Slabs slabs(tensor.shape(), dim, tensor.dtype());
   Tensor spread = Tensor::zeros(tensor.dtype(), with_length(tensor.shape(), dim, length));
-  slabs.copy(Slabs::Direction::scatter, tensor.data(), spread.mutable_data(), ranges, length,
-             tensor.shape()[dim]);
+  slabs.copy<Direction::scatter>(tensor.data(), spread.mutable_data(), ranges, length,
+                                 tensor.shape()[dim]);
   return spread;
 }
 
@@ -143,11 +181,9 @@ Tensor stack_pieces(const Tensor& tensor, const Cut& cut) {
   const bool even = count == tensor.numel() && length == cut.length;
   if (even && slabs.outer == 1 && cut.split_factor == 1) return tensor.flatten();
   Tensor stacked = (even ? Tensor::uninitialized : Tensor::zeros)(tensor.dtype(), {count});
-  for (int part = 0; part < cut.parts && count > 0; ++part) {
-    const Ranges piece = cut.piece(part);
-    if (piece.empty()) break;
-    slabs.copy(Slabs::Direction::gather, tensor.data(), stacked.mutable_data(part * piece_count),
-               piece, length, padded);
+  if (count > 0) {
+    slabs.copy_pieces<Direction::gather>(tensor.data(), stacked.mutable_data(), cut, length, padded,
+                                         piece_count * size_bytes(tensor.dtype()));
   }
   return stacked;
 }
@@ -167,14 +203,19 @@ Tensor join_pieces(const Tensor& pieces, int64_t first, int64_t stride, const Sh
     throw BadInput("join: {} elements are too few for {} pieces of shape {}", pieces.numel(),
                    cut.parts, to_string(padded_shape));
   }
-  Tensor joined = Tensor::uninitialized(pieces.dtype(), std::move(shape));
-  for (int part = 0; part < cut.parts && joined.numel() > 0; ++part) {
-    const Ranges piece = cut.piece(part);
-    if (piece.empty()) break;
-    slabs.copy(Slabs::Direction::scatter, pieces.data(first + part * stride), joined.mutable_data(),
-               piece, cut.length, padded);
-  }
-  return joined;
+  const auto join = [&] {
+    Tensor joined = Tensor::uninitialized(pieces.dtype(), shape);
+    if (joined.numel() > 0) {
+      slabs.copy_pieces<Direction::scatter>(pieces.data(first), joined.mutable_data(), cut,
+                                            cut.length, padded,
+                                            stride * size_bytes(pieces.dtype()));
+    }
+    return joined;
+  };
+  // After an all-gather, every member joins the same pieces.
+  const auto rule = reinterpret_cast<intptr_t>(cut.rule);
+  return pieces.derive(shape, {first, stride, padded, cut.dim, cut.parts, cut.split_factor, rule},
+                       std::cref(join));
 }
 
 }  // namespace rankcheck

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <fstream>
 #include <limits>
 #include <new>
@@ -48,6 +49,15 @@ void prefer_huge_pages(void* memory, int64_t size_bytes) {
   }
 }
 
+/// Vector loads that straddle cache lines cost a long loop a tenth of its speed.
+void* allocate_bytes(int64_t size_bytes) {
+  constexpr size_t line_bytes = 64;
+  static_assert(sizeof(Storage) % (line_bytes / 2) == 0);
+  const size_t total = sizeof(Storage) + static_cast<size_t>(size_bytes);
+  if (total < 1024 * line_bytes) return std::malloc(total);
+  return std::aligned_alloc(line_bytes, total / line_bytes * line_bytes + line_bytes);
+}
+
 }  // namespace
 
 int64_t memory_budget_bytes() { return budget_bytes(); }
@@ -63,9 +73,7 @@ std::string bytes_text(double bytes) {
 
 boost::intrusive_ptr<Storage> Storage::allocate(int64_t size_bytes) {
   const int64_t held = held_bytes.load(std::memory_order_relaxed);
-  void* memory = size_bytes > budget_bytes() - held
-                     ? nullptr
-                     : std::malloc(sizeof(Storage) + static_cast<size_t>(size_bytes));
+  void* memory = size_bytes > budget_bytes() - held ? nullptr : allocate_bytes(size_bytes);
   if (memory == nullptr) {
     throw OutOfMemory("a tensor of {} does not fit in memory: {} are in use, of {}",
                       bytes_text(static_cast<double>(size_bytes)),
@@ -79,6 +87,7 @@ boost::intrusive_ptr<Storage> Storage::allocate(int64_t size_bytes) {
 
 void Storage::destroy() {
   held_bytes.fetch_sub(size_bytes_, std::memory_order_relaxed);
+  this->~Storage();
   std::free(this);
 }
 

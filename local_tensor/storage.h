@@ -1,6 +1,8 @@
 #pragma once
 
-#include <atomic>
+#include <ext/atomicity.h>
+
+#include <any>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <cstddef>
 #include <cstdint>
@@ -23,20 +25,24 @@ class alignas(16) Storage {
   static boost::intrusive_ptr<Storage> allocate(int64_t size_bytes);
 
   std::byte* data() { return reinterpret_cast<std::byte*>(this + 1); }
-  bool shared() const { return references_.load(std::memory_order_acquire) > 1; }
+  bool shared() const { return __atomic_load_n(&references_, __ATOMIC_ACQUIRE) > 1; }
+
+  /// What has been computed from these bytes; it ends with them. See `Tensor::derive`.
+  std::any derived;
 
  private:
   explicit Storage(int64_t size_bytes) : size_bytes_(size_bytes) {}
   void destroy();
 
+  // Like shared_ptr's, these counts are atomic only once the process has a second thread.
   friend void intrusive_ptr_add_ref(Storage* storage) {
-    storage->references_.fetch_add(1, std::memory_order_relaxed);
+    __gnu_cxx::__atomic_add_dispatch(&storage->references_, 1);
   }
   friend void intrusive_ptr_release(Storage* storage) {
-    if (storage->references_.fetch_sub(1, std::memory_order_acq_rel) == 1) storage->destroy();
+    if (__gnu_cxx::__exchange_and_add_dispatch(&storage->references_, -1) == 1) storage->destroy();
   }
 
-  std::atomic<int64_t> references_ = 0;
+  int references_ = 0;
   int64_t size_bytes_;
 };
 

@@ -1,6 +1,9 @@
 #include "local_tensor/tensor.h"
 
 #include <cstring>
+#include <map>
+#include <mutex>
+#include <tuple>
 
 #include "local_tensor/errors.h"
 #include "local_tensor/scalar.h"
@@ -10,10 +13,7 @@ namespace rankcheck {
 static_assert(std::endian::native == std::endian::little, "elements are read by their low bytes");
 
 Tensor Tensor::uninitialized(DType dtype, Shape shape) {
-  Tensor tensor;
-  tensor.dtype_ = dtype;
-  tensor.numel_ = count_elements(shape);
-  tensor.shape_ = std::move(shape);
+  Tensor tensor(dtype, std::move(shape));
   if (tensor.numel_ > 0) {
     tensor.storage_ =
         Storage::allocate(checked_multiply(tensor.numel_, rankcheck::size_bytes(dtype)));
@@ -52,13 +52,25 @@ Tensor Tensor::from_bits(DType dtype, Shape shape, std::span<const Bits> element
   return tensor;
 }
 
-std::byte* Tensor::mutable_data(int64_t first) {
-  if (storage_ && storage_->shared()) {
-    Tensor copy = uninitialized(dtype_, shape_);
-    std::memcpy(copy.data_, data_, size_bytes());
-    *this = std::move(copy);
-  }
-  return data_ + first * rankcheck::size_bytes(dtype_);
+void Tensor::unshare() {
+  if (!storage_->shared()) return storage_->derived.reset();
+  Tensor copy = uninitialized(dtype_, shape_);
+  std::memcpy(copy.data_, data_, size_bytes());
+  *this = std::move(copy);
+}
+
+Tensor Tensor::derive(const Shape& shape, std::initializer_list<int64_t> settings,
+                      const std::function<Tensor()>& make) const {
+  if (!storage_ || !(storage_->shared() || storage_->derived.has_value())) return make();
+  using Recipe = std::tuple<const std::byte*, DType, Shape, Shape, std::vector<int64_t>>;
+  using Results = std::map<Recipe, Tensor>;
+  static std::recursive_mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (!storage_->derived.has_value()) storage_->derived = Results();
+  auto& results = std::any_cast<Results&>(storage_->derived);
+  const Recipe recipe{data_, dtype_, shape_, shape, settings};
+  const auto found = results.find(recipe);
+  return found != results.end() ? found->second : results.emplace(recipe, make()).first->second;
 }
 
 void Tensor::check_index(int64_t index) const {
@@ -93,15 +105,12 @@ std::vector<double> Tensor::values() const {
 }
 
 Tensor Tensor::view(int64_t first, Shape shape) const {
-  const int64_t count = count_elements(shape);
+  Tensor part(dtype_, std::move(shape));
+  const int64_t count = part.numel_;
   if (first < 0 || first > numel_ || count > numel_ - first) {
     throw BadInput("view: shape {} at offset {} needs {} elements, but the storage holds {}",
-                   to_string(shape), first, count, numel_);
+                   to_string(part.shape_), first, count, numel_);
   }
-  Tensor part;
-  part.dtype_ = dtype_;
-  part.shape_ = std::move(shape);
-  part.numel_ = count;
   if (count > 0) {
     part.storage_ = storage_;
     part.data_ = data_ + first * rankcheck::size_bytes(dtype_);

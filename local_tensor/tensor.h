@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -37,7 +38,10 @@ class Tensor {
     return data_ + first * rankcheck::size_bytes(dtype_);
   }
   /// Copies the bytes first if they are shared. Valid until this tensor is next copied.
-  std::byte* mutable_data(int64_t first = 0);
+  std::byte* mutable_data(int64_t first = 0) {
+    if (storage_ && (storage_->shared() || storage_->derived.has_value())) unshare();
+    return data_ + first * rankcheck::size_bytes(dtype_);
+  }
 
   /// One element by row-major position, checked against the bounds.
   Bits bits(int64_t index) const;
@@ -53,6 +57,12 @@ class Tensor {
   /// The same bytes as a flat tensor of another dtype.
   Tensor reinterpret(DType dtype) const;
 
+  /// What `make` returns. That must follow from this tensor, its own `shape` and the `settings`
+  /// alone, and be no view of this one. Copies that ask alike get one result, so that what every
+  /// rank does to a collective's result takes its time and memory once.
+  Tensor derive(const Shape& shape, std::initializer_list<int64_t> settings,
+                const std::function<Tensor()>& make) const;
+
   /// Whether both are views of the very same elements, which proves them equal at no cost.
   bool aliases(const Tensor& other) const {
     return data_ == other.data_ && dtype_ == other.dtype_ && shape_ == other.shape_;
@@ -62,6 +72,10 @@ class Tensor {
   friend bool operator==(const Tensor& a, const Tensor& b);
 
  private:
+  Tensor(DType dtype, Shape&& shape)
+      : shape_(std::move(shape)), numel_(count_elements(shape_)), dtype_(dtype) {}
+
+  void unshare();
   void check_index(int64_t index) const;
 
   alignas(8) static inline std::byte no_bytes_{};

@@ -139,6 +139,19 @@ TEST(Redistribute, CommunicatesInDTensorsOrder) {
   EXPECT_EQ(steps_between("R,S(1)", "S(0),P"), "");
 }
 
+TEST(Redistribute, RanksThatGatherTheSameTensorHoldItOnce) {
+  const Tensor whole = counting({5, 7});
+  for (const char* text : {"S(1),R", "R,_S(0,2)", "S(1),S(0)"}) {
+    const Placements from = parse_placements(text);
+    const std::vector<Tensor> results = run_ranks({3, 4}, [&](Rank& rank) {
+      return redistribute(rank, shard_of(whole, rank.mesh(), from, rank.index()), whole.shape(),
+                          from, Placements(2));
+    });
+    EXPECT_EQ(results[0], whole);
+    for (const Tensor& result : results) EXPECT_TRUE(result.aliases(results[0])) << text;
+  }
+}
+
 TEST(Redistribute, MakesASumByDividingOrByPlacingAShardInZeros) {
   const auto terms = [](const Placement& from) {
     return run_ranks({2}, [&](Rank& rank) {

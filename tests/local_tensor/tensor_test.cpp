@@ -25,6 +25,40 @@ TEST(Tensor, TheOnlyOwnerWritesInPlace) {
   EXPECT_EQ(tensor.mutable_data(), before);
 }
 
+TEST(Tensor, CopiesShareWhatIsDerivedAlikeUntilTheBytesChange) {
+  const auto derived = [](const Tensor& from, int64_t setting) {
+    return from.derive({1}, {setting}, [&] { return flat({from.value(0) + double(setting)}); });
+  };
+  Tensor original = counting({4});
+  Tensor copy = original;
+  const Tensor first = derived(original, 10);
+  EXPECT_TRUE(derived(copy, 10).aliases(first));
+  EXPECT_EQ(derived(copy, 20), flat({21}));
+  EXPECT_EQ(derived(copy.view(0, {3}), 10), flat({11}));
+  EXPECT_EQ(derived(copy.view(1, {3}), 10), flat({12}));
+  copy = {};
+  original.set_bits(0, 0);
+  EXPECT_EQ(derived(original, 10), flat({10}));
+}
+
+TEST(SmallVector, CopiesAndMovesInlineAndAllocatedItems) {
+  for (const Shape& items : {Shape{}, Shape{1, 2}, Shape{1, 2, 3, 4, 5, 6}}) {
+    for (Shape target : {Shape{9}, Shape(7, 9)}) {
+      Shape source = items;
+      target = std::move(source);
+      source = target;
+      const Shape moved = std::move(target);
+      EXPECT_THAT(source, testing::ElementsAreArray(items));
+      EXPECT_THAT(moved, testing::ElementsAreArray(items));
+    }
+  }
+}
+
+TEST(Shape, RavelUndoesUnravel) {
+  const Shape shape = {3, 1, 5};
+  for (int64_t flat = 0; flat < 15; ++flat) EXPECT_EQ(ravel(unravel(flat, shape), shape), flat);
+}
+
 TEST(Tensor, UnwrittenMemoryHoldsFinitePoison) {
   for (const DType dtype : all_dtypes) {
     const Tensor tensor = Tensor::empty(dtype, {3});
