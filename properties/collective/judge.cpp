@@ -81,15 +81,16 @@ class GroupJudge {
       parts.push_back(output(scattered ? member : site.root));
     }
     const Shape& shape = evidence_.given.inputs[0].shape;
+    const Tensor right = fold(reducer, inputs_, profile, site);
     Verdict own;
     check_reduced(
         {site_, group_[site.root], whole_layout(shape), inputs_, concatenate(parts),
-         pending.ideal(inputs_), fold(reducer, inputs_, profile, site),
+         pending.ideal(inputs_), right, right,
          [&](Unexplained& elements) {
            if (pending.enumerable()) pending.explain(elements, profile.arithmetic(), profile);
          },
          Kind::backend_dependent, Kind::backend_dependent, settings_.reduction.op == ReduceOp::avg,
-         [&](const Shape& index) { return terms_table(position_of(index)); }},
+         [&](const Shape& index) { return terms_table(ravel(index, shape)); }},
         own);
     if (!own.finding) note_order_dependence(reducer, own);
     if (own.finding) own.notes.push_back(std::move(*own.finding));
@@ -102,18 +103,10 @@ class GroupJudge {
  private:
   const Tensor& output(int member) const { return evidence_.outputs[group_[member]][0].tensor; }
 
-  int64_t position_of(const Shape& index) const {
-    int64_t position = 0;
-    for (size_t dim = 0; dim < index.size(); ++dim) {
-      position = position * evidence_.given.inputs[0].shape[dim] + index[dim];
-    }
-    return position;
-  }
-
   /// A reduce-scatter is judged as one tensor, so the rank that got the element is put in
   /// afterwards.
   void name_receiver(Finding& found) const {
-    const int64_t position = position_of(*found.global_index);
+    const int64_t position = ravel(*found.global_index, evidence_.given.inputs[0].shape);
     const int64_t part = settings_.count / settings_.size;
     const std::string judged_as = fmt::format("on rank {},", *found.rank);
     found.rank = group_[static_cast<int>(position / part)];

@@ -24,10 +24,7 @@ void judge_weight(const Evidence& evidence, size_t index, const Recipe& recipe, 
   Tainted element_tainted;
   if (has_nonfinite(weight)) {
     tile_tainted = [&](const Shape& tile) {
-      const Shape& grid = whole.scales.shape();
-      int64_t position = 0;
-      for (size_t dim = 0; dim < tile.size(); ++dim) position = position * grid[dim] + tile[dim];
-      return whole.nonfinite[position];
+      return whole.nonfinite[ravel(tile, whole.scales.shape())];
     };
     element_tainted = [&](Shape at) {
       for (size_t dim = 0; dim < at.size(); ++dim) at[dim] /= whole.tile[dim];
@@ -103,12 +100,11 @@ class Float8GatherProperty final : public Property {
     for (const Input& weight : given.inputs) {
       const Tiling tiling = recipe.tiling(weight.shape);
       const Layout first = local_layout(weight.shape, given.mesh, weight.placements, 0);
-      // The shards, the gathered buffer and the judge's; and a copy per rank if each must join its
-      // own.
-      const bool shared = given.inputs.size() == 1 &&
-                          shards_are_contiguous(weight.shape, given.mesh, weight.placements);
-      bytes += static_cast<double>(count_elements(weight.shape)) *
-               (shared ? 3 : 3 + given.mesh.world_size());
+      // The shards, the gathered buffer and the judge's; and two more if the shards must be packed
+      // and joined.
+      const bool views = given.inputs.size() == 1 &&
+                         shards_are_contiguous(weight.shape, given.mesh, weight.placements);
+      bytes += static_cast<double>(count_elements(weight.shape)) * (views ? 3 : 5);
       bytes += 8.0 * static_cast<double>(count_elements(tiling.local_grid(first))) *
                given.mesh.world_size();
     }

@@ -28,7 +28,7 @@ std::optional<int64_t> local_position(const Layout& layout, const Shape& index) 
 bool check_replicas(std::string_view site, const LocalTensor& output, Verdict& verdict) {
   for (int rank = 0; rank < output.mesh.world_size(); ++rank) {
     const int first = output.first_replica(rank);
-    if (output.ranks[rank] == output.ranks[first]) continue;
+    if (first == rank || output.ranks[rank] == output.ranks[first]) continue;
     const int64_t at = next_difference(output.ranks[rank], output.ranks[first], 0);
     Finding found =
         element_finding(Kind::replica_divergence, site, rank, output.layout(rank), at,
@@ -48,19 +48,6 @@ bool check_replicas(std::string_view site, const LocalTensor& output, Verdict& v
 std::string to_string(const Element& element) {
   return fmt::format("{} ({})", value_text(element.dtype, element.bits),
                      bits_text(element.dtype, element.bits));
-}
-
-int64_t next_difference(const Tensor& a, const Tensor& b, int64_t first) {
-  constexpr int64_t block = 512;
-  if (a.data() == b.data()) return a.numel();
-  const int64_t width = size_bytes(a.dtype());
-  for (; first < a.numel(); first += block) {
-    const int64_t bytes = std::min(block, a.numel() - first) * width;
-    const std::byte* start = a.data(first);
-    if (std::memcmp(start, b.data(first), bytes) == 0) continue;
-    return first + (std::mismatch(start, start + bytes, b.data(first)).first - start) / width;
-  }
-  return a.numel();
 }
 
 Layout whole_layout(const Shape& shape) {
@@ -216,7 +203,7 @@ void check_holds(std::string_view site, const LocalTensor& output, std::span<con
                  Verdict& verdict, const Tainted& tainted) {
   const MeshDims partial = mesh_dims(output.placements, Placement::Kind::partial);
   for (int rank = 0; rank < output.mesh.world_size(); ++rank) {
-    if (output.first_replica(rank) != rank) continue;
+    if (output.ranks[rank].numel() == 0 || output.first_replica(rank) != rank) continue;
     const Layout layout = output.layout(rank);
     const Tensor& whole = terms[output.mesh.coordinate(rank, partial)];
     const Tensor& actual = output.ranks[rank];

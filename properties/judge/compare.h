@@ -3,6 +3,7 @@
 // The checks that every property shares. Each adds what it finds to a Verdict, and those that
 // return a bool return whether they found nothing. `site` names the output.
 
+#include "properties/judge/differences.h"
 #include "properties/property.h"
 
 namespace rankcheck {
@@ -13,9 +14,6 @@ inline Element element_of(const Tensor& tensor, int64_t index) {
 
 /// `1.5 (0x3fc00000)`
 std::string to_string(const Element& element);
-
-/// The first position from `first` on at which the bits of two like tensors differ; else `numel()`.
-int64_t next_difference(const Tensor& a, const Tensor& b, int64_t first);
 
 /// Every rank returned `count` tensors.
 bool check_output_count(const Evidence& evidence, size_t count, Verdict& verdict);

@@ -3,24 +3,15 @@
 #include <optional>
 
 #include "local_tensor/placement.h"
-#include "local_tensor/profile.h"
-#include "local_tensor/reduction_tree.h"
-#include "properties/judge/unexplained.h"
+#include "properties/judge/reduction_plan.h"
 
 namespace rankcheck {
-
-/// An elementwise function, applied to a reduction's result before it is compared.
-using Transform = std::function<Tensor(const Tensor&)>;
 
 /// A reduction of terms that are laid out row-major over some mesh dims, and the results that it
 /// may rightly have.
 class PendingReduction {
  public:
-  struct Axis {
-    Reduction reduction;
-    /// The ranks that reduce along this axis, which a profile's order may depend on.
-    Group group;
-  };
+  using Axis = ReductionAxis;
 
   /// Where the axes commute they may be reduced in any order, or all as one by the group `merged`.
   PendingReduction(std::vector<Axis> axes, bool commute, const Group& merged);
@@ -37,11 +28,12 @@ class PendingReduction {
   /// The result under `ideal`: axis by axis from the first, each in rank order.
   Tensor ideal(std::span<const Tensor> terms) const;
 
-  /// One result that `profile` may give, reducing from the first axis or from the last. Along an
-  /// axis with a receiver, in the order that ends at that member; along the others, as an
+  /// One result of `arithmetic` in an order of `profile`, from the first axis or from the last.
+  /// Along an axis with a receiver, in the order that ends at that member; along the others, as an
   /// all-reduce does.
-  Tensor by_profile(std::span<const Tensor> terms, const Profile& profile,
-                    const std::vector<std::optional<int>>& receivers, bool last_first) const;
+  Tensor by_profile(std::span<const Tensor> terms, const Arithmetic& arithmetic,
+                    const Profile& profile, const std::vector<std::optional<int>>& receivers,
+                    bool last_first) const;
 
   /// Discards the elements that equal `transform` of a result which `arithmetic` gives in some
   /// order: any at all if `enumerable`, else one that `profile` uses.
@@ -49,26 +41,11 @@ class PendingReduction {
                const Transform& transform = {});
 
  private:
-  /// One collective: the axes that it reduces, as dims of `shape_`.
-  struct Stage {
-    MeshDims dims;
-    Axis axis;
-  };
-  using Plan = std::vector<Stage>;
-
-  template <class Item, class Reduce>
-  Item run_plan(const Plan& plan, std::vector<Item> items, Reduce reduce) const;
-  void try_profile_orders(const Plan& plan, Unexplained& elements, const Arithmetic& arithmetic,
-                          const Profile& profile, const Transform& transform);
-  void try_every_tree(const Plan& plan, Unexplained& elements, const Arithmetic& arithmetic,
-                      const Transform& transform) const;
-
   std::vector<Axis> axes_;
-  Mesh shape_;
   /// The first is in axis order.
-  std::vector<Plan> plans_;
-  /// The order that explained most last time. Neighbouring elements tend to share theirs.
-  int64_t likely_order_ = 0;
+  std::vector<ReductionPlan> plans_;
+  /// By stage, the order that explained most last time. Neighbouring elements tend to share theirs.
+  Orders likely_orders_;
 };
 
 }  // namespace rankcheck

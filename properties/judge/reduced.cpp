@@ -2,6 +2,8 @@
 
 #include "local_tensor/cast.h"
 #include "local_tensor/scalar.h"
+#include "local_tensor/slicing.h"
+#include "properties/judge/pending_reduction.h"
 
 namespace rankcheck {
 namespace {
@@ -28,15 +30,14 @@ std::optional<int64_t> first_wrong(const ReducedShard& shard,
                                    const std::function<bool(int64_t)>& selected) {
   constexpr size_t largest_batch = 4096;
   const Tensor& observed = shard.observed;
-  size_t batch = 16;
+  size_t batch = shard.terms.size() > 64 ? 1 : 16;
+  const auto next = [&](int64_t first) {
+    return next_unlike_both(observed, shard.right, shard.likeliest, first);
+  };
   std::vector<int64_t> positions;
-  for (int64_t i = next_difference(observed, shard.right, 0); i < observed.numel();) {
-    if (!equivalent(observed.dtype(), observed.bits(i), shard.right.bits(i)) && selected(i)) {
-      positions.push_back(i);
-    }
-    if (++i < observed.numel() && observed.bits(i) == shard.right.bits(i)) {
-      i = next_difference(observed, shard.right, i);
-    }
+  for (int64_t i = next(0); i < observed.numel();) {
+    if (selected(i)) positions.push_back(i);
+    i = next(i + 1);
     if (positions.empty() || (positions.size() < batch && i < observed.numel())) continue;
     Unexplained elements = Unexplained::select(shard.terms, observed, std::exchange(positions, {}));
     shard.explain(elements);
@@ -48,17 +49,17 @@ std::optional<int64_t> first_wrong(const ReducedShard& shard,
 
 void add_notes(const ReducedShard& shard, Verdict& verdict) {
   const Tensor& observed = shard.observed;
-  const DType dtype = observed.dtype();
-  for (int64_t i = next_difference(observed, shard.ideal, 0); i < observed.numel(); ++i) {
-    const Bits bits = observed.bits(i);
-    const Bits ideal = shard.ideal.bits(i);
-    if (same_value(dtype, bits, ideal)) continue;
-    const bool finite = is_finite(dtype, bits) && is_finite(dtype, ideal);
-    const Kind kind = equivalent(dtype, bits, ideal) ? Kind::signed_zero
-                      : finite                       ? shard.finite_note
-                                                     : shard.nonfinite_note;
-    add_element(shard, kind, i, shard.ideal, "where the ideal profile gives", verdict);
+  SmallVector<std::pair<int64_t, Kind>, 3> notes;
+  for (const auto& [difference, kind] : {std::pair(Difference::zero_sign, Kind::signed_zero),
+                                         std::pair(Difference::finite, shard.finite_note),
+                                         std::pair(Difference::nonfinite, shard.nonfinite_note)}) {
+    if (!verdict.wants(kind, shard.site)) continue;
+    const int64_t i = first_difference(observed, shard.ideal, difference);
+    if (i < observed.numel()) notes.emplace_back(i, kind);
   }
+  std::sort(notes.begin(), notes.end());
+  for (const auto& [i, kind] : notes)
+    add_element(shard, kind, i, shard.ideal, "where the ideal profile gives", verdict);
   if (!shard.averages || !has_nonfinite(observed)) return;
   for (int64_t i = 0; i < observed.numel() && verdict.wants(Kind::backend_dependent, shard.site);
        ++i) {
@@ -69,6 +70,29 @@ void add_notes(const ReducedShard& shard, Verdict& verdict) {
 }
 
 }  // namespace
+
+void for_each_shard(const Evidence& evidence, const MeshDims& resolved, const LocalTensor& output,
+                    const MeshDims& created, const std::function<void(const ShardTerms&)>& visit) {
+  const Mesh& mesh = output.mesh;
+  const MeshDims partial = mesh_dims(evidence.inputs.local[0].placements, Placement::Kind::partial);
+  const PendingReduction total =
+      PendingReduction::of(mesh, 0, output.placements, created, output.ranks[0].dtype());
+  std::vector<Tensor> output_terms(mesh.size(created));
+  for (int rank = 0; rank < mesh.world_size(); ++rank) {
+    if (output.first_replica(rank) != rank || mesh.coordinate(rank, created) != 0) continue;
+    if (output.ranks[rank].numel() == 0) continue;
+    ShardTerms shard{rank, output.layout(rank)};
+    shard.terms.reserve(mesh.size(resolved));
+    for (int term = 0; term < mesh.size(resolved); ++term) {
+      const int index = mesh.coordinate(mesh.move(rank, resolved, term), partial);
+      shard.terms.push_back(take(evidence.inputs.terms[0][index], shard.layout));
+    }
+    for (int term = 0; term < mesh.size(created); ++term)
+      output_terms[term] = output.ranks[mesh.move(rank, created, term)];
+    shard.observed = total.ideal(output_terms);
+    visit(shard);
+  }
+}
 
 bool all_finite(std::span<const Tensor> terms, int64_t index) {
   return std::all_of(terms.begin(), terms.end(),

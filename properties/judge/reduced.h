@@ -17,6 +17,9 @@ struct ReducedShard {
   Tensor ideal;
   /// A result known to be right, which is also what a finding shows as the right value.
   Tensor right;
+  /// Another, or the same: the one that the subject is likeliest to have given. Trying it first
+  /// saves a search among the profile's orders, of which a large group has many.
+  Tensor likeliest;
   /// Discards the elements that are right in some other way.
   std::function<void(Unexplained&)> explain;
   /// The note for a right element that is not the ideal one, where both are finite and where not.
@@ -30,6 +33,21 @@ struct ReducedShard {
 
 /// Adds the shard's wrong element if it has one, a non-finite one before any other; else its notes.
 void check_reduced(const ReducedShard& shard, Verdict& verdict);
+
+/// What went into one shard of an output, and what came out.
+struct ShardTerms {
+  int rank;
+  Layout layout;
+  /// The shard's part of each term of the first input along the resolved mesh dims.
+  std::vector<Tensor> terms;
+  /// The output's terms along the created mesh dims, reduced under `ideal`.
+  Tensor observed;
+};
+
+/// Visits each distinct shard of `output` that has elements. The input's Partial dims that are not
+/// `resolved` must be those of the output that are not `created`.
+void for_each_shard(const Evidence& evidence, const MeshDims& resolved, const LocalTensor& output,
+                    const MeshDims& created, const std::function<void(const ShardTerms&)>& visit);
 
 /// Whether the element at `index` is finite in every term.
 bool all_finite(std::span<const Tensor> terms, int64_t index);

@@ -1,7 +1,8 @@
 #include "properties/judge/unexplained.h"
 
+#include <numeric>
+
 #include "local_tensor/element.h"
-#include "local_tensor/scalar.h"
 
 namespace rankcheck {
 namespace {
@@ -21,14 +22,6 @@ Tensor elements_at(const Tensor& tensor, const std::vector<int64_t>& positions) 
 
 }  // namespace
 
-bool equivalent(DType dtype, Bits a, Bits b) {
-  if (a == b) return true;
-  if (!is_floating(dtype)) return false;
-  const double left = to_double(dtype, a);
-  const double right = to_double(dtype, b);
-  return left == right || (left != left && right != right);
-}
-
 Unexplained Unexplained::select(std::span<const Tensor> terms, const Tensor& observed,
                                 std::vector<int64_t> positions) {
   Unexplained selected{std::move(positions)};
@@ -39,24 +32,29 @@ Unexplained Unexplained::select(std::span<const Tensor> terms, const Tensor& obs
   return selected;
 }
 
-void Unexplained::discard(const std::function<bool(int64_t)>& explained) {
-  std::vector<int64_t> kept;
-  for (int64_t index = 0; index < size(); ++index) {
-    if (!explained(index)) kept.push_back(index);
-  }
+std::vector<int64_t> Unexplained::indices() const {
+  std::vector<int64_t> all(positions.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+void Unexplained::keep(std::vector<int64_t> kept) {
   if (kept.size() == positions.size()) return;
   Unexplained rest = select(terms, observed, std::move(kept));
   for (int64_t& position : rest.positions) position = positions[position];
   *this = std::move(rest);
 }
 
+void Unexplained::discard(const std::function<bool(int64_t)>& explained) {
+  std::vector<int64_t> kept = indices();
+  std::erase_if(kept, std::cref(explained));
+  keep(std::move(kept));
+}
+
 void Unexplained::discard_matching(const Tensor& candidate) {
-  if (candidate.flatten() == observed) {
-    *this = select({}, observed, {});
-    return;
-  }
-  discard(
-      [&](int64_t i) { return equivalent(observed.dtype(), observed.bits(i), candidate.bits(i)); });
+  std::vector<int64_t> kept = indices();
+  erase_equivalent(observed, candidate, kept);
+  keep(std::move(kept));
 }
 
 }  // namespace rankcheck

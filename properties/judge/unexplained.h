@@ -2,12 +2,9 @@
 
 #include <functional>
 
-#include "local_tensor/tensor.h"
+#include "properties/judge/differences.h"
 
 namespace rankcheck {
-
-/// Equal as numbers, so that the two zeros are; or both NaN.
-bool equivalent(DType dtype, Bits a, Bits b);
 
 /// Some elements of a result, each with the terms that it was reduced from, for which no right way
 /// of reducing has been found yet. All tensors are flat and equally long.
@@ -24,6 +21,11 @@ struct Unexplained {
   int64_t size() const { return std::ssize(positions); }
   bool empty() const { return positions.empty(); }
 
+  /// 0, 1, ...: the index here of each element.
+  std::vector<int64_t> indices() const;
+
+  /// Removes all but the elements with these ascending indices.
+  void keep(std::vector<int64_t> kept);
   /// Removes the elements, by their index here, that `explained` accepts.
   void discard(const std::function<bool(int64_t index)>& explained);
   /// Removes those that are equivalent to their element of `candidate`.

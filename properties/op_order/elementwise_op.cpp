@@ -105,11 +105,7 @@ Tensor ElementwiseOp::operator()(const Tensor& tensor) const {
     return map_elements(tensor, result_, float_format(result_).overflow,
                         [this](auto x) { return apply_floating(x); });
   }
-  Tensor result = Tensor::uninitialized(result_, tensor.shape());
-  for (int64_t i = 0; i < tensor.numel(); ++i) {
-    result.set_bits(i, from_integer(result_, apply_integer(to_integer(result_, tensor.bits(i)))));
-  }
-  return result;
+  return map_elements_as<int64_t>(tensor, result_, {}, [this](auto x) { return apply_integer(x); });
 }
 
 }  // namespace rankcheck

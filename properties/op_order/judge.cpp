@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "local_tensor/scalar.h"
-#include "local_tensor/slicing.h"
 #include "properties/judge/pending_reduction.h"
 #include "properties/judge/reduced.h"
 #include "properties/op_order/elementwise_op.h"
@@ -35,14 +34,24 @@ class OpExplainer {
     explain_distributed_op(elements);
     pending_.explain(elements, {}, profile_, apply);
     if (!pending_.has(ReduceOp::avg) || !is_floating(dtype_)) return;
-    // A backend may scale the terms instead of their sum. Its way with NaN and Inf is not excused.
-    Arithmetic scaled_first;
-    scaled_first.average_premultiplies = profile_.arithmetic().average_premultiplies;
-    scaled_first.fuses_multiply_add = profile_.arithmetic().fuses_multiply_add;
-    pending_.explain(elements, scaled_first, profile_, apply);
+    pending_.explain(elements, scaled_first(), profile_, apply);
+  }
+
+  /// The op on what the profile's all-reduces give, one mesh dim after another.
+  Tensor likeliest(std::span<const Tensor> terms, bool sharded) const {
+    const std::vector<std::optional<int>> no_receivers(pending_.axes().size());
+    return op_(pending_.by_profile(terms, scaled_first(), profile_, no_receivers,
+                                   /*last_first=*/sharded));
   }
 
  private:
+  /// A backend may scale the terms instead of their sum. Its way with NaN and Inf is not excused.
+  Arithmetic scaled_first() const {
+    const Arithmetic own = profile_.arithmetic();
+    return {.average_premultiplies = own.average_premultiplies,
+            .fuses_multiply_add = own.fuses_multiply_add};
+  }
+
   /// A mesh dim of one rank reduces nothing.
   bool reduces_by(ReduceOp op) const {
     return std::any_of(pending_.axes().begin(), pending_.axes().end(), [&](const auto& axis) {
@@ -117,32 +126,24 @@ void judge_op_order(const Evidence& evidence, Verdict& verdict) {
       collect_placed_output(evidence, 0, input.shape, verdict);
   if (!output || !check_structure(op.name(), *output, op.result_dtype(), verdict)) return;
 
-  const MeshDims still_partial = mesh_dims(output->placements, Placement::Kind::partial);
-  PendingReduction pending = PendingReduction::of(
-      mesh, 0, input.placements, mesh_dims(input.placements, Placement::Kind::partial), dtype);
-  const PendingReduction total =
-      PendingReduction::of(mesh, 0, output->placements, still_partial, op.result_dtype());
+  const MeshDims partial = mesh_dims(input.placements, Placement::Kind::partial);
+  const bool sharded = !mesh_dims(input.placements, Placement::Kind::shard).empty();
+  PendingReduction pending = PendingReduction::of(mesh, 0, input.placements, partial, dtype);
   const OpExplainer explainer(given, op, pending);
-  for (int rank = 0; rank < mesh.world_size(); ++rank) {
-    if (output->first_replica(rank) != rank || mesh.coordinate(rank, still_partial) != 0) continue;
-    const Layout layout = output->layout(rank);
-    std::vector<Tensor> terms;
-    for (const Tensor& term : evidence.inputs.terms[0]) terms.push_back(take(term, layout));
-    std::vector<Tensor> output_terms;
-    output_terms.reserve(mesh.size(still_partial));
-    for (int term = 0; term < mesh.size(still_partial); ++term) {
-      output_terms.push_back(output->ranks[mesh.move(rank, still_partial, term)]);
-    }
-    const Tensor expected = op(pending.ideal(terms));
+  const auto check_shard = [&](const ShardTerms& shard) {
+    const Tensor expected = op(pending.ideal(shard.terms));
     check_reduced(
-        {op.name(), rank, layout, terms, total.ideal(output_terms), expected, expected,
+        {op.name(), shard.rank, shard.layout, shard.terms, shard.observed, expected, expected,
+         shard.observed == expected ? expected : explainer.likeliest(shard.terms, sharded),
          [&](Unexplained& elements) { explainer.explain(elements); }, Kind::rounding,
          pending.has(ReduceOp::avg) ? Kind::backend_dependent : Kind::order_dependent, false,
          [&](const Shape& index) {
-           return element_table(index, rank, {{"input", &input}, {"output", &*output}});
+           return element_table(index, shard.rank, {{"input", &input}, {"output", &*output}});
          }},
         verdict);
-  }
+  };
+  for_each_shard(evidence, partial, *output,
+                 mesh_dims(output->placements, Placement::Kind::partial), check_shard);
 }
 
 }  // namespace rankcheck

@@ -2,7 +2,6 @@
 
 #include "local_tensor/cast.h"
 #include "local_tensor/fold.h"
-#include "local_tensor/slicing.h"
 #include "properties/judge/pending_reduction.h"
 #include "properties/judge/reduced.h"
 
@@ -29,12 +28,8 @@ class TermwiseJudge {
       return check_holds(redistribute_site, output_, evidence_.inputs.terms[0], verdict);
     }
     PendingReduction pending = PendingReduction::of(mesh_, 0, input_.placements, resolved_, dtype_);
-    const PendingReduction total =
-        PendingReduction::of(mesh_, 0, output_.placements, created_, dtype_);
-    for (int rank = 0; rank < mesh_.world_size(); ++rank) {
-      if (output_.first_replica(rank) != rank || mesh_.coordinate(rank, created_) != 0) continue;
-      if (output_.ranks[rank].numel() > 0) check_shard(rank, pending, total, verdict);
-    }
+    for_each_shard(evidence_, resolved_, output_, created_,
+                   [&](const ShardTerms& shard) { check_shard(shard, pending, verdict); });
   }
 
  private:
@@ -65,28 +60,11 @@ class TermwiseJudge {
     return value;
   }
 
-  void check_shard(int rank, PendingReduction& pending, const PendingReduction& total,
-                   Verdict& verdict) const {
+  void check_shard(const ShardTerms& shard, PendingReduction& pending, Verdict& verdict) const {
     const Profile& profile = evidence_.given.profile;
-    const Layout layout = output_.layout(rank);
-    const MeshDims input_partial = mesh_dims(input_.placements, Placement::Kind::partial);
-    std::vector<Tensor> terms;
-    for (int term = 0; term < mesh_.size(resolved_); ++term) {
-      const int index = mesh_.coordinate(mesh_.move(rank, resolved_, term), input_partial);
-      terms.push_back(take(evidence_.inputs.terms[0][index], layout));
-    }
-    std::vector<Tensor> output_terms;
-    output_terms.reserve(mesh_.size(created_));
-    for (int term = 0; term < mesh_.size(created_); ++term) {
-      output_terms.push_back(output_.ranks[mesh_.move(rank, created_, term)]);
-    }
-    const Tensor observed = total.ideal(output_terms);
-    const Tensor ideal = pending.ideal(terms);
-    const Tensor likeliest = observed == ideal ? ideal : likeliest_result(rank, pending, terms);
+    const Tensor ideal = pending.ideal(shard.terms);
+    const Tensor likeliest = shard.observed == ideal ? ideal : likeliest_result(shard, pending);
     const auto explain = [&](Unexplained& elements) {
-      elements.discard([&](int64_t i) {
-        return equivalent(dtype_, elements.observed.bits(i), likeliest.bits(elements.positions[i]));
-      });
       if (!created_.empty()) {
         const Transform split = [&](const Tensor& value) { return split_and_total(value); };
         pending.explain(elements, profile.arithmetic(), profile, split);
@@ -94,30 +72,33 @@ class TermwiseJudge {
       pending.explain(elements, profile.arithmetic(), profile);
     };
     const bool by_backend = !resolved_.empty() && profile != Profile::ideal();
-    const bool averages = pending.has(ReduceOp::avg) || total.has(ReduceOp::avg);
+    const bool averages =
+        pending.has(ReduceOp::avg) || std::any_of(created_.begin(), created_.end(), [&](int dim) {
+          return output_.placements[dim].op == ReduceOp::avg;
+        });
     check_reduced(
-        {redistribute_site, rank, layout, terms, observed, ideal, ideal, explain,
-         by_backend ? Kind::backend_dependent : Kind::rounding,
+        {redistribute_site, shard.rank, shard.layout, shard.terms, shard.observed, ideal, ideal,
+         likeliest, explain, by_backend ? Kind::backend_dependent : Kind::rounding,
          by_backend || !created_.empty() ? Kind::backend_dependent : Kind::order_dependent,
          averages && !pending.has(ReduceOp::sum),
          [&](const Shape& index) {
-           return element_table(index, rank, {{"input", &input_}, {"output", &output_}});
+           return element_table(index, shard.rank, {{"input", &input_}, {"output", &output_}});
          }},
         verdict);
   }
 
-  /// What DTensor's own collectives would give. Trying that first saves a search among the
-  /// profile's orders, of which a large group has many.
-  Tensor likeliest_result(int rank, const PendingReduction& pending,
-                          std::span<const Tensor> terms) const {
+  /// What DTensor's own collectives would give.
+  Tensor likeliest_result(const ShardTerms& shard, const PendingReduction& pending) const {
+    const Profile& profile = evidence_.given.profile;
     std::vector<std::optional<int>> receivers;
     for (const int dim : resolved_) {
       receivers.push_back(output_.placements[dim].is_shard()
-                              ? std::optional(mesh_.coordinate(rank, dim))
+                              ? std::optional(mesh_.coordinate(shard.rank, dim))
                               : std::nullopt);
     }
     const bool sharded = !mesh_dims(input_.placements, Placement::Kind::shard).empty();
-    return pending.by_profile(terms, evidence_.given.profile, receivers, /*last_first=*/sharded);
+    return pending.by_profile(shard.terms, profile.arithmetic(), profile, receivers,
+                              /*last_first=*/sharded);
   }
 
   const Evidence& evidence_;

@@ -116,12 +116,15 @@ class RedistributeProperty final : public Property {
       return static_cast<double>(
           count_elements(local_layout(input.shape, mesh, placements, 0).shape));
     };
-    // Gathering along a leading dim, or reducing, gives all ranks one buffer to share.
-    const bool shared = shards_are_contiguous(input.shape, mesh, input.placements) &&
-                        shards_are_contiguous(input.shape, mesh, to) && count_terms(mesh, to) == 1;
-    const int copies =
-        shared ? mesh.size(mesh_dims(to, Placement::Kind::shard)) : mesh.world_size();
-    double elements = copies * largest_shard(to);
+    // Gathering or reducing gives all ranks one result to share, unless each copies a shard of it.
+    const MeshDims sharding = mesh_dims(to, Placement::Kind::shard);
+    const bool cuts_anew = std::any_of(sharding.begin(), sharding.end(),
+                                       [&](int dim) { return to[dim] != input.placements[dim]; });
+    const bool shared =
+        (!cuts_anew || shards_are_contiguous(input.shape, mesh, to)) && count_terms(mesh, to) == 1;
+    double elements = (shared ? mesh.size(sharding) : mesh.world_size()) * largest_shard(to);
+    if (!shards_are_contiguous(input.shape, mesh, input.placements))
+      elements += static_cast<double>(count_elements(input.shape));
     for (int dim = 0; dim < mesh.ndim(); ++dim) {
       const Placement& from = input.placements[dim];
       if (from.is_replicate() || !to[dim].is_shard() || from.shards(to[dim].dim)) continue;

@@ -147,6 +147,40 @@ TEST(Judge, HoldsALargeGroupToTheProfilesOwnOrder) {
   }
 }
 
+TEST(Judge, AcceptsAChainThatStartsAnywhereOnTheProfilesRing) {
+  for (const auto& [profile, step] : {std::pair("nccl", 1), std::pair("gloo", -1)}) {
+    const std::string sum =
+        pending_sum(70, "float32", 1000) + fmt::format(R"(, "profile": "{}")", profile);
+    for (const int first : {1, 37, 69}) {
+      EXPECT_EQ(outcome_of(verdict_of(sum, folding(ring_chain(70, first, step)))),
+                "backend-dependent");
+      EXPECT_EQ(outcome_of(verdict_of(sum, folding(ring_chain(70, first, -step)))),
+                "wrong-value/subject");
+    }
+  }
+}
+
+TEST(Judge, AcceptsAnyOrderOfTheProfileAlongEachMeshDimInAnySequence) {
+  const std::string sum =
+      R"j("property": "redistribute", "mesh": [3, 2, 5], "args": {"to": "R,R,R"},
+    "inputs": [{"dtype": "float32", "shape": [2000], "placements": "P,P,P", "seed": 3}])j";
+  const auto reducing_along = [](const MeshDims& dims) {
+    return [=](Rank& rank, const Case&, Shards inputs) -> Output {
+      Tensor result = inputs[0];
+      for (const int dim : dims) {
+        const Tensor reduced = rank.along(dim).reduce(result, {}, dim);
+        result = rank.along(dim).broadcast(rank.coordinate(dim) == dim ? reduced : result, dim);
+      }
+      return {result};
+    };
+  };
+  MeshDims dims = {0, 1, 2};
+  do {
+    EXPECT_EQ(outcome_of(verdict_of(sum, reducing_along(dims))), "backend-dependent");
+  } while (std::next_permutation(dims.begin(), dims.end()));
+  EXPECT_EQ(outcome_of(verdict_of(sum, folding(balanced_tree(30)))), "wrong-value/subject");
+}
+
 TEST(Judge, SeesOneDroppedRankIn512OfBfloat16) {
   Case given = case_of(pending_sum(512, "bfloat16", 2));
   given.inputs[0].seed.reset();
