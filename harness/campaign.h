@@ -32,6 +32,8 @@ struct CampaignOptions {
   /// What judges the candidates while a finding is shrunk, if not `evaluator`.
   std::function<Evaluator(const Finding&)> shrink_with;
   bool shrinks = true;
+  /// Pictures and timelines take another run of each failing case, and only some reports show them.
+  bool illustrates = true;
   /// Run only this part of the cases.
   std::optional<Shard> shard;
   /// For a user's subject; see CaseTimer.

@@ -81,7 +81,7 @@ void shrink_entry(Entry& entry, const Property& property, const Case& first,
     }
   }
   attach_case(entry, smallest, options);
-  illustrate(entry, property, drawn ? smallest : first);
+  if (options.illustrates) illustrate(entry, property, drawn ? smallest : first);
 }
 
 }  // namespace rankcheck

@@ -111,6 +111,7 @@ CampaignOptions Judging::campaign_options(const Session& session, NamedFiles fil
   }
   if (github_votes_ != 0) destinations_.github = github_votes_ > 0;
   publisher_.emplace(destinations_, std::move(files));
+  options_.illustrates = !destinations_.json.empty() || !destinations_.html.empty();
   return options_;
 }
 
