@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_packages=(g++ ccache cmake ninja-build libboost-context-dev libcli11-dev libfmt-dev
   libgloo-dev librapidcheck-dev nlohmann-json3-dev)
 test_packages=(dpkg-dev file libbenchmark-dev libgmock-dev libgtest-dev libmpfr-dev openmpi-bin
-  python3-clang python3-jsonschema python3-pytest)
+  python3-clang python3-jsonschema python3-pytest time)
 
 say() { printf 'rankcheck: %s\n' "$*" >&2; }
 

@@ -29,11 +29,7 @@ void preflight_100000_tensors(benchmark::State& state) {
     if (report.summary.cases != 512) return state.SkipWithError("a world size is missing");
   }
 }
-BENCHMARK(preflight_100000_tensors)
-    ->ArgName("shapes")
-    ->Arg(4)
-    ->Arg(100000)
-    ->Unit(benchmark::kMillisecond);
+BENCHMARK(preflight_100000_tensors)->ArgName("shapes")->Arg(4)->Arg(100000);
 
 }  // namespace
 }  // namespace rankcheck::preflight
