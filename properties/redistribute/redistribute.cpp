@@ -56,6 +56,14 @@ Output redistribute_padding_rows(Rank& rank, const Case& given, std::span<const 
   return redistribute_with(torch_chunk)(rank, given, inputs);
 }
 
+/// Three dims, none of size 1 if the world sizes allow.
+Mesh draw_full_mesh(Draw& draw) {
+  Mesh mesh = draw.mesh_of(3);
+  for (int attempt = 0; attempt < 8 && std::ranges::count(mesh.sizes(), 1) > 0; ++attempt)
+    mesh = draw.mesh_of(3);
+  return mesh;
+}
+
 class RedistributeProperty final : public Property {
  public:
   RedistributeProperty()
@@ -82,9 +90,12 @@ class RedistributeProperty final : public Property {
   }
 
   void draw(Draw& draw, Case& drawn) const override {
-    drawn.mesh = draw.mesh(0.5);
-    const int ndim = draw.tensor_dims();
+    // The order of moves is hardest where three mesh dims compete for the same tensor dims.
+    const bool nested = draw.chance(0.15);
+    drawn.mesh = nested ? draw_full_mesh(draw) : draw.mesh(0.45);
+    const int ndim = nested ? draw.pick({1, 1, 2}) : draw.tensor_dims();
     PlacementMix mix;
+    if (nested) mix.shard = 0.6;
     if (draw.chance(0.45)) {
       // Every move between two kinds has code of its own, and so do reductions that do not commute.
       mix = {.partial = draw.pick({0.35, 0.6}),

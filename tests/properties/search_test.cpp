@@ -92,6 +92,16 @@ TEST(Drawing, OftenHasPendingReductionsThatDoNotCommute) {
   EXPECT_GE(count_drawn("redistribute", clash), often);
 }
 
+TEST(Drawing, OftenPutsANewShardBetweenTwoOtherMeshDims) {
+  const auto between = [](const Case& drawn) {
+    const Placements& from = drawn.inputs[0].placements;
+    const auto& to = drawn.args.get<Placements>("to");
+    return from.size() == 3 && std::ranges::count(drawn.mesh.sizes(), 1) == 0 && to[2].is_shard() &&
+           to[1].shards(to[2].dim) && from[1] != to[1];
+  };
+  EXPECT_GE(count_drawn("redistribute", between), often);
+}
+
 TEST(Drawing, OftenQuantisesLongRowsAndEveryKindOfFloat) {
   const auto long_row_in_one_tile = [](const Case& drawn) {
     const Shape& shape = drawn.inputs[0].shape;
