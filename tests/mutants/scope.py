@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from clang.cindex import Cursor, CursorKind, Diagnostic, Index
+from clang.cindex import Cursor, CursorKind, Diagnostic, Index, conf
 
 # The walk stops at these files. They are the machine that a subject runs on, or they say what a
 # case means, so that a change to them asks another question and does not give a wrong answer.
-PLATFORM = {"call", "communicator", "errors", "group", "mesh", "rank", "shape", "storage", "tensor"}
-PLATFORM |= {"copy_bytes", "small_vector"}
+PLATFORM = {"call", "communicator", "errors", "group", "mesh", "rank"}
+CONTAINERS = {"copy_bytes", "shape", "small_vector", "storage", "tensor"}
 NUMBERS = {"cast", "dtype", "element", "float_format", "scalar"}
 MEANING = {"args", "case", "elementwise_op", "fold", "placement", "property", "reducer", "settings"}
 
@@ -72,7 +72,8 @@ def reference_entries(function: Cursor) -> Iterator[Cursor]:
 
 def is_mutable(function: Cursor) -> bool:
     reads_case = any("Args" in argument.type.spelling for argument in function.get_arguments())
-    excluded = Path(str(function.location.file)).stem in PLATFORM | NUMBERS | MEANING
+    stem = Path(str(function.location.file)).stem
+    excluded = stem in PLATFORM | CONTAINERS | NUMBERS | MEANING
     return not (excluded or reads_case or is_check(function.spelling))
 
 
@@ -87,12 +88,14 @@ def reachable(units: Iterable[Cursor], root: Path) -> list[Cursor]:
 
     def callees(node: Cursor) -> list[Cursor]:
         if node.kind == CursorKind.OVERLOADED_DECL_REF:
-            return named[node.spelling]
+            count = conf.lib.clang_getNumOverloadedDecls(node)
+            places = [place_of(conf.lib.clang_getOverloadedDecl(node, i)) for i in range(count)]
+            return [functions[place] for place in places if place in functions]
         target = node.referenced if node.kind.is_expression() else None
         if target is None or target.kind not in FUNCTIONS:
             return []
         if target.kind == CursorKind.CXX_METHOD and target.is_virtual_method():
-            return named[target.spelling]
+            return [method for method in named[target.spelling] if method.is_virtual_method()]
         return [functions[place_of(target)]] if place_of(target) in functions else []
 
     pending = [entry for function in functions.values() for entry in reference_entries(function)]
