@@ -112,6 +112,11 @@ class RedistributeProperty final : public Property {
       if (draw.chance(0.3)) to[kept] = input.placements[kept];
     }
     input.dtype = draw.reducible_dtype(drawn.profile, {input.placements, to});
+    // Integers become terms in a way of their own, so they get a second and third chance.
+    for (int again = 0; again < 2 && count_terms(drawn.mesh, to) > 1; ++again) {
+      if (is_floating(input.dtype))
+        input.dtype = draw.reducible_dtype(drawn.profile, {input.placements, to});
+    }
     input.shape = draw.shape(drawn.mesh, ndim, {input.placements, to});
     if (count_terms(drawn.mesh, input.placements) <= 3) draw.lengthen(input.shape);
     draw.fill(input, drawn.mesh);
