@@ -54,8 +54,8 @@ Profile parse_profile(std::string_view text) {
 std::string_view describe(Profile::Base base) {
   switch (base) {
     case Profile::Base::nccl:
-      return "NCCL on sm_90: Ring, Simple, one channel. Modelled from its source; unconfirmed on "
-             "hardware";
+      return "NCCL on sm_90: Ring, Simple, one channel. Confirmed on ranks that shared one GPU; "
+"unconfirmed on several GPUs";
     case Profile::Base::gloo: return "PyTorch's Gloo backend";
     case Profile::Base::ideal: break;
   }

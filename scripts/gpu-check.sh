@@ -98,9 +98,9 @@ conclude() {
   esac
 }
 
-# field NAME KEY: the last scalar of that key in a step's report.
+# field NAME KEY: the first scalar of that key in a step's report.
 field() {
-  sed -n "s/^ *\"$2\": \"\?\([^\",{]*\).*/\1/p" "$out/reports/$1.json" 2>/dev/null | tail -n 1 ||
+  sed -n "s/^ *\"$2\": \"\?\([^\",{]*\).*/\1/p" "$out/reports/$1.json" 2>/dev/null | grep -m 1 . ||
     true
 }
 
@@ -147,8 +147,9 @@ collective() {
 search() {
   local cases=$out/cases/$1
   mkdir -p "$cases"
-  # Recording those with a dim in the thousands would take hundreds of megabytes.
-  grep -hEv '"shape": ?\[[^]]*[0-9]{4}' "$root"/corpus/regressions/*.jsonl >"$cases/small.jsonl"
+  # The `corpus` step has the large ones, whose recordings would take megabytes.
+  grep -hEv '"shape": ?\[[^]]*([0-9]{4}|[0-9]{2}, ?[0-9]{2})' "$root"/corpus/regressions/*.jsonl \
+    >"$cases/small.jsonl"
   for world in 1 2 3 4 5 8; do
     collective $world float32 53 all_reduce sum
     collective $world bfloat16 $((world * 9)) reduce_scatter avg
@@ -186,8 +187,8 @@ else
   note sanitizer skipped "needs a GPU and compute-sanitizer"
 fi
 replay one-rank replay "$out/one-rank.jsonl"
-replay corpus replay "$root/corpus/regressions"
-replay record replay "$root/corpus/recordings" "${record[@]}"
+replay corpus replay "$root"/corpus/{regressions,recordings/nccl-pytorch-*}
+replay record replay "$root"/corpus/recordings/gloo-* "${record[@]}"
 
 replay volume fuzz collective --world 2..8 --elements 20000 --runs 2400 --time 120s
 if ((code == 0)) &&
@@ -201,6 +202,8 @@ if [[ $backend == nccl ]]; then
   NCCL_ALGO=Ring search ring-learned --runs 40 --learn "${record[@]}"
   NCCL_ALGO='Ring;allreduce:Tree' search tree-learned --runs 40 --learn "${record[@]}"
   search channels collective --channels 4 --elements 60000
+  search tree-channels collective --algorithm tree --channels 2 --elements 60000
+  search ll collective --protocol ll --channels 2 --elements 60000
 fi
 search unpinned --runs 40 --learn "${record[@]}"
 

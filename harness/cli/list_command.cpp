@@ -33,7 +33,7 @@ void run_list(const Registry& registry) {
   print_backend("gloo", has_gloo_backend(), "one process per rank, on the CPU");
   print_backend(
       "nccl", has_nccl_backend(),
-      "one process per rank, with CUDA kernels; needs a GPU, and is unconfirmed on hardware");
+      "one process per rank, with CUDA kernels; needs a GPU");
 }
 
 }  // namespace

@@ -39,4 +39,4 @@ def test_list_names_properties_subjects_profiles_and_backends():
     listed = run("list").stdout
     for word in ["op-order", "single-row-by-columns", "gloo", "ideal", "simulator"]:
         assert word in listed
-    assert "unconfirmed on hardware" in listed
+    assert "unconfirmed on several GPUs" in listed

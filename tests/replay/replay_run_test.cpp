@@ -55,7 +55,7 @@ TEST(ReplayRun, EveryPropertyRunsOnTheNcclTransportAndItsReportCountsGpus) {
   EXPECT_TRUE(replay["profile"].contains("groups"));
   EXPECT_THAT(terminal_text(report, {}),
               AllOf(HasSubstr("5 workers on 2 physical GPUs"), HasSubstr("shared a GPU"),
-                    HasSubstr("unconfirmed on hardware")));
+                    HasSubstr("not on several GPUs")));
 }
 
 TEST(Recordings, TheSimulatorGivesTheBitsOfEveryOne) {
@@ -69,14 +69,15 @@ TEST(Recordings, TheSimulatorGivesTheBitsOfEveryOne) {
   EXPECT_EQ(report.summary.passed, std::ssize(cases)) << terminal_text(report, {});
 
   // They would be no check if any order gave them.
-  int told_apart = 0;
+  std::map<Profile::Base, int> told_apart;
   for (auto& [given, origin] : cases) {
     EXPECT_FALSE(given.outputs.empty()) << origin.place();
-    given.profile = Profile::ideal();
+    const Profile::Base backend = std::exchange(given.profile, Profile::ideal()).base;
     const Verdict verdict = evaluate(registry.property(given.property), given);
-    told_apart += verdict.has(Kind::backend_mismatch) ? 1 : 0;
+    told_apart[backend] += verdict.has(Kind::backend_mismatch) ? 1 : 0;
   }
-  EXPECT_GT(told_apart, 100);
+  EXPECT_GT(told_apart[Profile::Base::gloo], 100);
+  EXPECT_GT(told_apart[Profile::Base::nccl], 200);
 }
 
 }  // namespace
