@@ -68,6 +68,17 @@ bool takes_received(Wide own, Wide received, NanRule rule) {
   return better | ((rule != NanRule::keep_own) & (better_zero | for_nan));
 }
 
+/// The bits of a float64 result. Which of two NaNs a processor keeps depends on how the compiler
+/// orders the operands, and the sign of a new one on the processor, so both are settled here.
+uint64_t with_settled_nan(double result, double own, double received) {
+  constexpr uint64_t quiet = uint64_t{1} << 51;
+  constexpr uint64_t new_nan = 0xfff8000000000000;
+  const uint64_t nan = std::isnan(received) ? std::bit_cast<uint64_t>(received)
+                       : std::isnan(own)    ? std::bit_cast<uint64_t>(own)
+                                            : new_nan;
+  return std::isnan(result) ? nan | quiet : std::bit_cast<uint64_t>(result);
+}
+
 /// `ViaHalf`: round to float16 first, then saturate.
 template <class E, bool ViaHalf>
 void float_step(Step step, const Reducer::Settings& settings, const Operands& operands) {
@@ -88,9 +99,17 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
   };
   const Wide scalar = E::load(static_cast<Word>(settings.scalar));
   const NanRule rule = settings.arithmetic.min_max;
-  const auto each = [&](auto function) {
-    each_pair<E>(operands, [=](Word a, Word b) { return round(function(E::load(a), E::load(b))); });
+  const auto on_words = [=](auto function) {
+    return [=](Word a, Word b) -> Word {
+      const auto result = function(E::load(a), E::load(b));
+      if constexpr (bytes == 8) {
+        return with_settled_nan(result, E::load(a), E::load(b));
+      } else {
+        return round(result);
+      }
+    };
   };
+  const auto each = [&](auto function) { each_pair<E>(operands, on_words(function)); };
   const auto select = [&]<int Sign>() {
     if (ViaHalf || all_ones) {
       return each([=](Wide a, Wide b) { return takes_received<Sign>(a, b, rule) ? b : a; });
@@ -101,8 +120,7 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
   };
   switch (step) {
     case Step::add:
-      return each_pair<E, true>(operands,
-                                [=](Word a, Word b) { return round(E::load(a) + E::load(b)); });
+      return each_pair<E, true>(operands, on_words([](Wide a, Wide b) { return a + b; }));
     case Step::multiply: return each([](Wide a, Wide b) { return a * b; });
     case Step::min: return select.template operator()<-1>();
     case Step::max: return select.template operator()<1>();

@@ -75,7 +75,7 @@ Verdict judge_execution(const Property& property, const Case& given, const Input
       std::count(given.expect.begin(), given.expect.end(), verdict.finding->kind) > 0;
   if (otherwise_fine && execution.outcome.finished() && !given.outputs.empty()) {
     Verdict against_recording;
-    compare_recording(property, given, execution.outputs, against_recording);
+    compare_recording(property, given, execution.outputs, execution.outcome, against_recording);
     if (against_recording.finding) verdict = std::move(against_recording);
   }
   const auto label = [&](Finding& found) {

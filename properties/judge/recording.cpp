@@ -6,7 +6,11 @@
 namespace rankcheck {
 
 void compare_recording(const Property& property, const Case& given,
-                       const std::vector<Output>& outputs, Verdict& verdict) {
+                       const std::vector<Output>& outputs, const Outcome& outcome,
+                       Verdict& verdict) {
+  const bool reduced_float64 = std::ranges::any_of(outcome.trace, [](const TraceEntry& entry) {
+    return reduces(entry.collective) && entry.dtype == DType::float64;
+  });
   for (int rank = 0; rank < given.mesh.world_size(); ++rank) {
     const Tensor& recorded = given.outputs[rank];
     const Tensor simulated = property.recorded(outputs[rank]);
@@ -18,6 +22,7 @@ void compare_recording(const Property& property, const Case& given,
       return verdict.add(std::move(found));
     }
     const auto any_nan_at = [&](int64_t index) {
+      if (reduced_float64) return is_nan(recorded.dtype(), recorded.bits(index));
       return !given.any_nan_outputs.empty() &&
              std::binary_search(given.any_nan_outputs[rank].begin(),
                                 given.any_nan_outputs[rank].end(), index);

@@ -42,6 +42,23 @@ double exact_extreme(ReduceOp op, double a, double b) {
   return mpfr_get_d(first, MPFR_RNDN);
 }
 
+TEST(Float64Arithmetic, TheNanThatIsKeptDoesNotDependOnThePosition) {
+  constexpr Bits own = 0x7ff8000000000001;
+  constexpr Bits received = 0x7ff0000000000002;
+  constexpr Bits infinity = 0x7ff0000000000000;
+  const auto filled = [](Bits bits) {
+    return Tensor::from_bits(DType::float64, {67}, std::vector<Bits>(67, bits));
+  };
+  for (const Profile& profile : {Profile::nccl(), Profile::gloo(), Profile::ideal()}) {
+    for (const ReduceOp op : {ReduceOp::sum, ReduceOp::prod, ReduceOp::premul_sum}) {
+      EXPECT_EQ(absorb(profile, op, filled(own), filled(received)), filled(0x7ff8000000000002));
+      EXPECT_EQ(absorb(profile, op, filled(own), filled(0)), filled(own));
+    }
+    EXPECT_EQ(absorb(profile, ReduceOp::prod, filled(infinity), filled(0)),
+              filled(0xfff8000000000000));
+  }
+}
+
 TEST(Float8Arithmetic, IdealRoundsOnceAndPropagatesNan) {
   for (const DType dtype : std::span(narrow_floats).last(4)) {
     ExactFormat exact(dtype);

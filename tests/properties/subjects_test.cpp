@@ -79,6 +79,14 @@ TEST(Recording, NanMeansAnyNanButBitsMeanThoseBits) {
             "backend-mismatch/backend");
 }
 
+TEST(Recording, AFloat64ReductionMayHaveKeptAnotherNanButNoNumber) {
+  const std::string sum =
+      reduction("sum", "float64", R"([["nan"], [1]])", "nccl") + R"(, "outputs": )";
+  EXPECT_EQ(outcome_of(verdict_of(sum + R"([["0xfff8000000000001"], ["nan"]])")), "pass");
+  EXPECT_EQ(outcome_of(verdict_of(sum + R"([["0xfff0000000000000"], ["nan"]])")),
+            "backend-mismatch/backend");
+}
+
 TEST(Recording, AnExpectedFindingDoesNotHideAMismatch) {
   const std::string faulty =
       pending("keep-partial", "max", R"([["nan"], [5]])", R"("op": "nan_to_num")") +
