@@ -157,6 +157,16 @@ def test_a_script_that_is_refused_everywhere_could_not_run(command):
     assert command(source, "--world 2 --profile gloo --fail-on refused")[0] == 1
 
 
+def test_shapes_that_gloo_rejects_at_one_world_size_fail_the_run(command):
+    source = UNEVEN.replace("dist.all_gather_into_tensor", "# ") + (
+        "dist.all_gather(list(torch.zeros(8).tensor_split(dist.get_world_size())), shard)"
+    )
+    assert command(source, "--world 2..3")[0] == 0
+    status, out, _ = command(source, "--world 2..3 --profile gloo")
+    assert status == 1
+    assert out.endswith("1 passed, 1 failed, 0 skipped\n")
+
+
 def test_a_shared_module_is_imported_once(command, tmp_path, monkeypatch):
     (tmp_path / "once.py").write_text("print('imported')")
     assert command("import once", "--world 3")[1].count("imported") == 3

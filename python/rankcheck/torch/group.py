@@ -132,7 +132,7 @@ class SimulatedGroup(internals.GroupBase):
     def _require_alike_on_gloo(self, collective: str, tensors: Tensors) -> None:
         if self._is_gloo() and len({tensor.shape for tensor in tensors}) > 1:
             shapes = [list(tensor.shape) for tensor in tensors]
-            raise _core.Unsupported(f"{collective}: Gloo needs tensors of one shape, not {shapes}")
+            raise RuntimeError(f"{collective}: Gloo needs tensors of one shape, not {shapes}")
 
     def _require_rows_on_gloo(
         self, collective: str, whole: torch.Tensor, part: torch.Tensor
@@ -141,7 +141,7 @@ class SimulatedGroup(internals.GroupBase):
         if not self._is_gloo() or whole.numel() != self._size * part.numel():
             return
         if part.ndim == 0 or whole.shape != (self._size * len(part), *part.shape[1:]):
-            raise _core.Unsupported(
+            raise RuntimeError(
                 f"{collective}: Gloo joins parts along dim 0, so {self._size} of shape "
                 f"{list(part.shape)} do not make {list(whole.shape)}"
             )
@@ -285,7 +285,7 @@ class SimulatedGroup(internals.GroupBase):
         if tag == 0 or not self._is_gloo():
             return self._group
         if tag < 0:
-            raise _core.Unsupported(f"send_receive: Gloo takes no negative tag, such as {tag}")
+            raise RuntimeError(f"send_receive: Gloo takes no negative tag, such as {tag}")
         return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
