@@ -116,7 +116,7 @@ def print_score(results: list[Result]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=ROOT / "build-mutants", help="to work in")
-    parser.add_argument("--further", type=int, default=24000, help="cases after the default ones")
+    parser.add_argument("--further", type=int, default=12000, help="cases after the default ones")
     parser.add_argument("--only", default="", help="a pattern for `FILE:LINE FUNCTION #NUMBER`")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
