@@ -91,7 +91,7 @@ class RedistributeProperty final : public Property {
 
   void draw(Draw& draw, Case& drawn) const override {
     // The order of moves is hardest where three mesh dims compete for the same tensor dims.
-    const bool nested = draw.chance(0.15);
+    const bool nested = draw.chance(0.25);
     drawn.mesh = nested ? draw_full_mesh(draw) : draw.mesh(0.45);
     const int ndim = nested ? draw.pick({1, 1, 2}) : draw.tensor_dims();
     PlacementMix mix;
@@ -110,6 +110,13 @@ class RedistributeProperty final : public Property {
     for (int dim = 1; dim < drawn.mesh.ndim(); ++dim) {
       const int64_t kept = draw.below(drawn.mesh.ndim());
       if (draw.chance(0.3)) to[kept] = input.placements[kept];
+    }
+    // With only two placements, each way in which mesh dims can agree or differ comes up.
+    if (nested && mix.partial == 0) {
+      const Placement cut = Placement::shard(ndim - 1);
+      for (Placements* placements : {&input.placements, &to}) {
+        for (Placement& placement : *placements) placement = draw.pick({cut, Placement{}});
+      }
     }
     input.dtype = draw.reducible_dtype(drawn.profile, {input.placements, to});
     // Integers become terms in a way of their own, so they get a second and third chance.
