@@ -9,6 +9,7 @@ template <class Wide>
 void load_as(DType dtype, const std::byte* from, int64_t count, Wide* to) {
   visit_dtype(dtype, [=]<class E>(E) {
     if constexpr (!E::floating || std::is_floating_point_v<Wide>) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number.
       for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Wide>(E::load(words<E>(from)[i]));
     }
   });

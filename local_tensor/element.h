@@ -61,7 +61,7 @@ struct FloatElement {
       const Word magnitude = word & static_cast<Word>(format.sign_bit() - 1);
       const auto infinity = static_cast<Word>(format.max_finite() + 1);
       const bool saturates = (overflow == Overflow::saturate) & (magnitude == infinity);
-      return value != value ? nan : word - Word{saturates};
+      return std::isnan(value) ? nan : word - Word{saturates};
     }
   }
 };
@@ -191,7 +191,7 @@ typename Element::Word* words(std::byte* bytes) {
 /// widens and narrows each vector, which halves the speed.
 template <class Word, class Function, std::same_as<Word>... In>
 void map_words(Word* out, int64_t count, Function function, const In*... in) {
-  constexpr int per_lane = sizeof(Lane<Word>) / sizeof(Word);
+  constexpr int per_lane = sizeof(Word) < 4 ? 4 / sizeof(Word) : 1;
   constexpr int bits = 8 * sizeof(Word);
   const auto read = [](const Word* first) {
     Lane<Word> lane = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -52,20 +53,24 @@ struct WideFormat {
   }
 };
 
-/// Rounds to nearest, ties to even, into a format narrower than `Wide`; a NaN becomes `any_nan`.
-/// This is the only rounding code. So that loops over it vectorise, it selects instead of
-/// branching, and compares as signed.
-///
-/// A format with all of Wide's exponents drops the low mantissa bits after adding just under half
-/// of their range, plus the lowest kept bit to break ties. A carry runs on into the exponent, as it
-/// should:
+/// Drops the low bits of a number's encoding, to nearest with ties to even. It first adds just
+/// under half of their range, plus the lowest kept bit to break ties. A carry runs on into the
+/// exponent, as it should:
 ///
 ///     exponent | kept .. k | d d d d
 ///            + |         0 | 0 1 1 1   + k
+template <class Word>
+constexpr Word round_off(Word word, int dropped) {
+  const Word half = Word{1} << (dropped - 1);
+  return (word + (half - 1) + ((word >> dropped) & 1)) >> dropped;
+}
+
+/// Rounds to nearest, ties to even, into a format narrower than `Wide`; a NaN becomes `any_nan`.
+/// So that loops over it vectorise, it selects instead of branching.
 ///
-/// Any other adds an anchor whose last place is the format's step at that magnitude, and whose low
-/// bits count the encodings that this binade skips. The hardware's own addition then rounds, and
-/// leaves the encoding in the low bits.
+/// Where the format has fewer exponents than `Wide`, it adds an anchor whose last place is the
+/// format's step at that magnitude, and whose low bits count the encodings that this binade skips.
+/// The hardware's own addition then rounds, and leaves the encoding in the low bits.
 template <class Wide>
 constexpr auto round_to_format(Wide value, const FloatFormat& format, Overflow overflow,
                                Bits any_nan) {
@@ -77,10 +82,9 @@ constexpr auto round_to_format(Wide value, const FloatFormat& format, Overflow o
   const auto largest = static_cast<Word>(format.max_finite());
   const auto nan = static_cast<Word>(any_nan);
   if (format.bias == From::bias) {
-    const Word half = Word{1} << (dropped - 1);
-    const Word code = (word + (half - 1) + ((word >> dropped) & 1)) >> dropped;
+    const Word code = round_off(word, dropped);
     const bool infinite = (code & static_cast<Word>(format.sign_bit() - 1)) == largest + 1;
-    return value != value ? nan : code - Word{(overflow == Overflow::saturate) && infinite};
+    return std::isnan(value) ? nan : code - Word{(overflow == Overflow::saturate) && infinite};
   }
 
   const Word ceiling = overflow == Overflow::saturate ? largest : largest + 1;
@@ -103,7 +107,7 @@ constexpr auto round_to_format(Wide value, const FloatFormat& format, Overflow o
                     static_cast<Word>(format.sign_bit());
   const bool unsigned_zero = (format.specials == Specials::fnuz) & (code == 0);
   const Word number = unsigned_zero ? code : code | sign;
-  return value != value ? nan : overflows_to_nan ? static_cast<Word>(format.nan) : number;
+  return std::isnan(value) ? nan : overflows_to_nan ? static_cast<Word>(format.nan) : number;
 }
 
 /// The exact value of an encoding of at most 16 bits.

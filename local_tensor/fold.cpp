@@ -38,6 +38,7 @@ class Folder {
   static constexpr int64_t block_bytes = 16384;
   /// As many terms as the hardware can prefetch from at once.
   static constexpr size_t most_streams = 8;
+  static constexpr int lookahead = 2 * most_streams;
 
   void run_block(int64_t first, int64_t count, const ReductionTree& tree) {
     const int64_t offset = first * size_bytes(reducer_.dtype());
@@ -65,6 +66,9 @@ class Folder {
         size_t length = 1;
         while (length < most_streams && reducers_.size() == 1 && merge != tree.end() &&
                merge->from == into && running_[merge->into] == nullptr) {
+          // In a large group, each term's few elements are on a page of their own.
+          if (tree.end() - merge > lookahead)
+            __builtin_prefetch(terms_[merge[lookahead].into] + offset);
           into = merge++->into;
           chained[length++] = terms_[into] + offset;
         }

@@ -76,17 +76,20 @@ void for_each_run(const Shape& whole, const Layout& layout, Visit&& visit) {
   const int64_t inner = count_elements(whole, cut_dims, whole.size());
   if (cut_dims == 0) return void(visit(int64_t{0}, int64_t{0}, inner));
   int64_t local = 0;
-  const auto walk = [&](const auto& self, size_t dim, int64_t row) -> void {
-    for (const Range& range : layout.ranges[dim]) {
-      if (dim + 1 == cut_dims) {
-        visit((row * whole[dim] + range.start) * inner, local, range.length() * inner);
-        local += range.length() * inner;
-        continue;
-      }
-      for (int64_t i = range.start; i < range.stop; ++i) self(self, dim + 1, row * whole[dim] + i);
+  const auto visit_row = [&](int64_t row) {
+    for (const Range& range : layout.ranges[cut_dims - 1]) {
+      visit((row * whole[cut_dims - 1] + range.start) * inner, local, range.length() * inner);
+      local += range.length() * inner;
     }
   };
-  walk(walk, 0, 0);
+  const auto walk = [&](const auto& self, size_t dim, int64_t row) -> void {
+    for (const Range& range : layout.ranges[dim]) {
+      const int64_t first = row * whole[dim];
+      for (int64_t i = first + range.start; i < first + range.stop; ++i)
+        dim + 2 == cut_dims ? visit_row(i) : self(self, dim + 1, i);
+    }
+  };
+  cut_dims == 1 ? visit_row(0) : walk(walk, 0, 0);
 }
 
 }  // namespace rankcheck

@@ -19,9 +19,10 @@ struct Operands {
   int64_t count;
 };
 
-/// `Packed` is twice as fast on narrow floats but slow to compile, so it is kept for sums.
-template <class E, bool Packed = false, class Function>
-void each_pair(const Operands& operands, Function function) {
+/// `Packed` is twice as fast on narrow floats but slow to compile, so it is kept for sums. If there
+/// is an `on_the_way`, it takes the place of `function` for all but the last of a chain.
+template <class E, bool Packed = false, class Function, class... OnTheWay>
+void each_pair(const Operands& operands, Function function, OnTheWay... on_the_way) {
   // Memory is fastest when all the operands stream together.
   constexpr int64_t stretch = 512 / sizeof(typename E::Word);
   const auto [owns, first_received, result, count] = operands;
@@ -29,9 +30,11 @@ void each_pair(const Operands& operands, Function function) {
     const int64_t length = std::min(stretch, count - first);
     const auto* received = words<E>(first_received) + first;
     auto* out = words<E>(result) + first;
-    for (const std::byte* own : owns) {
+    for (const std::byte* const& own : owns) {
       const auto* term = words<E>(own) + first;
-      if constexpr (Packed) {
+      if (sizeof...(OnTheWay) > 0 && &own != &owns.back()) {
+        (map_words(out, length, on_the_way, term, received), ...);
+      } else if constexpr (Packed) {
         map_words(out, length, function, term, received);
       } else {
 #if !defined(__clang__)
@@ -56,6 +59,12 @@ double multiply_add_to_odd(double a, double b, double c) {
   const uint64_t inexact = std::abs(error) > 0 ? 1 : 0;
   const uint64_t too_large = (std::bit_cast<uint64_t>(error) ^ word) >> 63;
   return std::bit_cast<double>((word - (inexact & too_large)) | inexact);
+}
+
+/// Gives some NaN for a NaN, since one made from such operands has no low bits that could carry.
+uint32_t add_bfloat16(uint32_t a, uint32_t b) {
+  using E = FloatElement<DType::bfloat16>;
+  return round_off(std::bit_cast<uint32_t>(E::load(a) + E::load(b)), 16);
 }
 
 /// Whether min (`Sign` -1) or max (`Sign` 1) takes the received value over its own.
@@ -118,9 +127,14 @@ void float_step(Step step, const Reducer::Settings& settings, const Operands& op
       return takes_received<Sign>(E::load(a), E::load(b), rule) ? b : a;
     });
   };
+  const auto add = on_words([](Wide a, Wide b) { return a + b; });
   switch (step) {
     case Step::add:
-      return each_pair<E, true>(operands, on_words([](Wide a, Wide b) { return a + b; }));
+      if constexpr (std::is_same_v<E, FloatElement<DType::bfloat16>>) {
+        return each_pair<E, true>(operands, add, [](Word a, Word b) { return add_bfloat16(a, b); });
+      } else {
+        return each_pair<E, true>(operands, add);
+      }
     case Step::multiply: return each([](Wide a, Wide b) { return a * b; });
     case Step::min: return select.template operator()<-1>();
     case Step::max: return select.template operator()<1>();

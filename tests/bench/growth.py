@@ -122,11 +122,11 @@ def failures() -> Iterator[tuple[str, Family]]:
         ("equal-shards", "rows", "S(0)", {}),
         ("op-order", "keep-partial", "P(sum)", {"op": "relu"}),
     ]:
-        failing = partial(sized, name, placements=placements, subject=subject, **args)
-        yield f"{subject}, large", failing([7], [1009, 503])
+        failing = partial(sized, name, placements=placements, subject=subject)
+        yield f"{subject}, large", failing([7], [1009, 503], **args)
         # With fewer rows than ranks, both ways of splitting agree.
         shape = [20011] if subject == "balanced-split" else [1009, 3]
-        yield f"{subject}, many ranks", failing([1601], shape, grow="mesh")
+        yield f"{subject}, many ranks", failing([1601], shape, grow="mesh", **args)
     for subject in ("skip-empty-ranks", "unguarded-amax"):
         family = sized("float8-gather", [1601], [1009, 3], "S(0)", subject=subject, grow="mesh")
         yield f"{subject}, many ranks", family
@@ -134,7 +134,9 @@ def failures() -> Iterator[tuple[str, Family]]:
 
 def measure(name: str, family: Family, status: int, programs: Programs) -> Iterator[Line]:
     small, large = (
-        programs.command("check", "-j1", programs.write_cases([family(scale)]), status=status)
+        programs.command(
+            "check", "-j1", programs.write_cases([family(scale)]), repeats=2, status=status
+        )
         for scale in (1, 10)
     )
     ours, smaller = (

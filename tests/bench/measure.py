@@ -90,7 +90,7 @@ class Programs:
     def library_seconds(self, benchmark: str) -> float:
         """The best time for one iteration of a benchmark in `rankcheck_bench`."""
         options = [f"filter=^{benchmark}$", "format=json", "repetitions=9", "min_time=0.05"]
-        command = [self.binaries / "rankcheck_bench", *(f"--benchmark_{o}" for o in options)]
+        command = [f"{self.binaries}/rankcheck_bench", *(f"--benchmark_{o}" for o in options)]
         output = subprocess.check_output(command, cwd=self.scratch)
         runs = [run for run in json.loads(output)["benchmarks"] if run["run_type"] == "iteration"]
         require(not any(run.get("error_occurred") for run in runs), f"{benchmark}: {runs[0]}")
@@ -104,7 +104,7 @@ class Programs:
     def _run_once(self, arguments: tuple[str, ...], status: int) -> Run:
         # A child of this process would count this process's memory as its own peak.
         peak = self.scratch / "peak"
-        command = ["time", "-q", "-f%M", f"-o{peak}", self.binaries / "rankcheck", *arguments]
+        command = ["time", "-q", "-f%M", f"-o{peak}", f"{self.binaries}/rankcheck", *arguments]
         started = time.perf_counter()
         ended = subprocess.run(
             command,

@@ -4,8 +4,8 @@
 #include <random>
 
 #include "local_tensor/cast.h"
+#include "local_tensor/fold.h"
 #include "local_tensor/kernels.h"
-#include "local_tensor/reducer.h"
 #include "tests/local_tensor/exact_format.h"
 
 namespace rankcheck {
@@ -48,6 +48,24 @@ TEST_P(VectorPath, ReducesAsThePlainOne) {
       };
       EXPECT_EQ(in_steps_of(count_), in_steps_of(1)) << name(profile.base) << reduce_op_names[op];
     }
+  }
+}
+
+TEST_P(VectorPath, SumsAChainAsOneHopAtATime) {
+  std::mt19937 random(2);
+  std::vector<Bits> codes(count_);
+  std::iota(codes.begin(), codes.end(), 0);
+  std::vector<Tensor> terms(11);
+  for (Tensor& term : terms) {
+    std::shuffle(codes.begin(), codes.end(), random);
+    term = Tensor::from_bits(dtype_, {count_}, codes);
+  }
+  for (const Profile& profile : {Profile::nccl(), Profile::ideal()}) {
+    const Reducer reducer(profile.arithmetic(), dtype_, {}, 11);
+    Tensor running = terms[0];
+    for (const Tensor& term : std::span(terms).subspan(1))
+      running = fold(reducer, std::array{running, term}, ring_chain(2, 0, 1));
+    EXPECT_EQ(fold(reducer, terms, ring_chain(11, 0, 1)), running) << name(profile.base);
   }
 }
 
