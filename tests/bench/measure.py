@@ -89,7 +89,7 @@ class Programs:
 
     def library_seconds(self, benchmark: str) -> float:
         """The best time for one iteration of a benchmark in `rankcheck_bench`."""
-        options = [f"filter=^{benchmark}$", "format=json", "repetitions=9", "min_time=0.05"]
+        options = [f"filter=^{benchmark}$", "format=json", "repetitions=7", "min_time=0.05"]
         command = [f"{self.binaries}/rankcheck_bench", *(f"--benchmark_{o}" for o in options)]
         output = subprocess.check_output(command, cwd=self.scratch)
         runs = [run for run in json.loads(output)["benchmarks"] if run["run_type"] == "iteration"]

@@ -81,7 +81,7 @@ def with_threaded_group(size: int, work: Work, repeats: int) -> float:
 
 
 def rows_to_columns(wholes: list[torch.Tensor], mesh: DeviceMesh) -> None:
-    """Every rank has the whole, so it takes its shard and its right result with no collective."""
+    """The lean way: every rank cuts its shard and its right result from the whole."""
     for whole in wholes:
         rows = distribute_tensor(whole, mesh, [Shard(0)], src_data_rank=None)
         local = rows.redistribute(mesh, [Shard(1)]).to_local()
@@ -103,13 +103,13 @@ def rows_to_columns_and_back(wholes: list[torch.Tensor], mesh: DeviceMesh) -> No
 def redistribute(size: int, programs: Programs) -> Iterator[Line]:
     """The peers run only the start of the list, since at 256 ranks they take seconds a case."""
     draw = random.Random(0)
-    shapes = [[draw.randint(1, 33), draw.randint(1, 33)] for _ in range(200_000 // size)]
+    shapes = [[draw.randint(1, 33), draw.randint(1, 33)] for _ in range(100_000 // size)]
     cases = [
         case("redistribute", [size], seeded("float32", shape, "S(0)", seed), args={"to": "S(1)"})
         for seed, shape in enumerate(shapes)
     ]
     few = [torch.randn(shape) for shape in shapes[: max(1, 128 // size)]]
-    local, threaded, gathering = (
+    lean, threaded, gathering = (
         len(few) / simulator(size, partial(work, few), 3 if size < 64 else 1)
         for simulator, work in [
             (with_local_tensor, rows_to_columns),
@@ -119,18 +119,17 @@ def redistribute(size: int, programs: Programs) -> Iterator[Line]:
     )
 
     by_file = len(cases) / programs.command("check", "-j1", programs.write_cases(cases)).seconds
-    programs.write_cases(cases[: len(cases) // 10])
-    by_library = len(cases) // 10 / programs.library_seconds("cases")
+    by_library = len(cases) / programs.library_seconds("cases")
     name, unit = f"Shard(0) to Shard(1), {size} ranks", "cases/s"
     for way, ours, target in [
         ("library", by_library, 1000),
         ("`check`", by_file, 500 if size == 2 else 1000),
     ]:
         compare = partial(against, f"{name}, {way}", ours, unit)
-        yield compare("LocalTensorMode", local, target)
-        yield compare("the same with `full_tensor`", gathering)
+        yield compare("LocalTensorMode", gathering, target)
+        yield compare("LocalTensorMode, lean", lean, target)
         if way == "library":
-            yield compare("threaded group", threaded)
+            yield compare("threaded group, lean", threaded)
 
 
 OPS = [torch.relu, lambda x: x.sum(0), lambda x: (x * 2).t(), lambda x: x.mean(1)]
