@@ -3,18 +3,20 @@
 
 import argparse
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 HEAD = """# Faults that the audit finds
 
-Each row is one root cause that [the audit](audit.md) found, and whose script then showed it on
+Each row is one fault that [the audit](audit.md) found, and whose script then showed it on
 real Gloo processes. Whether PyTorch's maintainers know of them was not checked.
 `scripts/list-findings.py REPORT...` writes this page.
 
 The command of a row is `python -m rankcheck.torch audit --confirm --op OPERATOR`; its report
-has the script. The cause names the op whose rule is at fault and the placement that it needs.
-In an input, `|` parts the ranks' terms."""
+has the script. The cause names the op that fails by itself and
+[what the fault needs](audit.md#findings); below it are the other ops with that fault. In an input,
+`|` parts the ranks' terms."""
 
 TITLES = {1: "Silent wrong results", 2: "Crashes and hangs", 3: "Non-finite cases"}
 
@@ -32,7 +34,7 @@ def input_text(given: dict[str, Any]) -> str:
     return f"{given['dtype']}{given['shape']} {','.join(given['placements'])}{shown}"
 
 
-def row(finding: dict[str, Any]) -> str:
+def row(finding: dict[str, Any], ops: list[str]) -> str:
     case = finding["case"]
     inputs = "<br>".join(cell(input_text(given)) for given in case["inputs"][:4])
     if finding["kind"] in ("wrong-value", "nonfinite"):
@@ -40,11 +42,11 @@ def row(finding: dict[str, Any]) -> str:
         right, wrong = (str(finding[key]["value"]) for key in ("expected", "actual"))
         outcome = f"{cell(result)} is {wrong}, not {right}"
     else:
-        outcome = cell(finding["message"].partition(" at /")[0])
-    others = len(finding.get("also", []))
-    operator = cell(finding["subject"]) + (f" and {others} more" if others else "")
+        outcome = cell(re.sub(r" (is )?at /[^\s,]+(, and)?", "", finding["message"]))
+    others = ", ".join(cell(op) for op in ops if op != finding["site"].partition(":")[0])
+    cause = "<br>".join(filter(None, (cell(finding["site"]), others)))
     mesh = "x".join(map(str, case["mesh"]))
-    return f"| {operator} | {cell(finding['site'])} | {mesh} | {inputs} | {outcome} |"
+    return f"| {cell(finding['subject'])} | {cause} | {mesh} | {inputs} | {outcome} |"
 
 
 def section(report: dict[str, Any]) -> list[str]:
@@ -58,7 +60,7 @@ def section(report: dict[str, Any]) -> list[str]:
         f"{report['seed']}."
     )
     for priority, title in TITLES.items():
-        rows = [row(finding) for finding in shown if finding["priority"] == priority]
+        rows = [row(f, audit["faults"][f["id"]]["ops"]) for f in shown if f["priority"] == priority]
         lines += [f"\n### {title} ({len(rows)})\n", "| Operator | Cause | Mesh | Inputs | Result |"]
         lines += ["|---|---|---|---|---|", *rows]
     return lines

@@ -54,6 +54,8 @@ struct ShardedRun {
 struct Code {
   std::function<PlainRun(const Trial&)> plain;
   std::function<ShardedRun(const Trial&)> sharded;
+  /// Like `sharded`, on ranks that have cached no plan for another layout. It may be empty.
+  std::function<ShardedRun(const Trial&)> afresh;
   /// Tells apart the pieces of code that one search is given.
   const void* identity = nullptr;
 };

@@ -87,7 +87,8 @@ const Excuses::Rerun* Excuses::rerun(Way way, size_t result) {
   std::vector<Rerun>& reruns = place->second;
   if (!is_new) return reruns.empty() ? nullptr : &reruns[result];
   const Trial again =
-      way == Way::with_equal_terms
+      way == Way::afresh ? trial_
+      : way == Way::with_equal_terms
           ? Trial(with_equal_terms(trial_))
           : Trial(trial_.given, way == Way::in_float64 ? DType::float64 : DType::float32);
   const PlainRun plain = code_.plain(again);
@@ -98,7 +99,7 @@ const Excuses::Rerun* Excuses::rerun(Way way, size_t result) {
                   same_shape)) {
     return nullptr;
   }
-  const ShardedRun run = code_.sharded(again);
+  const ShardedRun run = way == Way::afresh ? code_.afresh(again) : code_.sharded(again);
   Verdict ignored;
   const auto pairs =
       run.stopped ? std::nullopt : pair_results(again.given.mesh, plain, run, ignored);
@@ -124,11 +125,22 @@ bool Excuses::is_rounding(size_t result, int64_t index) {
            gap <= half_the_digits(plain.dtype()) * std::abs(plain.value(index));
   }
   const double wide_gap = wide->gap(index);
-  if (wide_gap <= line * gap) return true;
+  if (wide_gap <= line * gap) {
+    const bool slight =
+        is_floating(plain.dtype()) && gap <= half_the_digits(plain.dtype()) * wide->scale;
+    return slight || !comes_from_cache(result, index);
+  }
   // The code may have worked in float64 all along, which only a narrower run can show.
   if (!wide->agrees(index, DType::float64)) return false;
   const Rerun* narrow = rerun(Way::in_float32, result);
   return narrow == nullptr || narrow->gap(index) == 0 || line * narrow->gap(index) >= wide_gap;
+}
+
+/// A stale plan is gone in float64 just as rounding is, since each dtype has plans of its own.
+bool Excuses::comes_from_cache(size_t result, int64_t index) {
+  if (!code_.afresh || trial_.given.inputs.empty()) return false;
+  const Rerun* fresh = rerun(Way::afresh, result);
+  return fresh != nullptr && fresh->gap(index) == 0;
 }
 
 /// (2 - 1) * inf is inf, and 2 * inf - 1 * inf is NaN. Terms of one sign have no such trouble.
@@ -192,6 +204,9 @@ std::optional<Kind> Excuses::of(size_t result, int64_t index) {
   if (wide == nullptr || !wide->agrees(index, DType::float64)) {
     return std::nullopt;
   }
+  // The plain call gives it too in float64, so it depends on which kernel runs: one multiplies a
+  // NaN by padding that another skips.
+  if (!std::isfinite(wide->plain.value(index))) return Kind::order_dependent;
   // Something overflowed on the way. If the plain call did too, the ranks are no worse.
   if (!std::isfinite(plain) || plain_gives_it_reordered(result, index))
     return Kind::order_dependent;

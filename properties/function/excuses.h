@@ -20,7 +20,7 @@ class Excuses {
   std::optional<Kind> of(size_t result, int64_t index);
 
  private:
-  enum class Way : uint8_t { in_float64, in_float32, with_equal_terms };
+  enum class Way : uint8_t { in_float64, in_float32, with_equal_terms, afresh };
 
   /// A result of another way of running, with its largest finite magnitude or that of an input.
   struct Rerun {
@@ -36,6 +36,7 @@ class Excuses {
   /// Null if the code does not run in that way.
   const Rerun* rerun(Way way, size_t result);
   bool is_rounding(size_t result, int64_t index);
+  bool comes_from_cache(size_t result, int64_t index);
   bool is_expansion(size_t result, int64_t index);
   bool plain_gives_it_reordered(size_t result, int64_t index);
 

@@ -1,5 +1,7 @@
 #include "properties/function/search.h"
 
+#include <numeric>
+
 #include "properties/judge/unexplained.h"
 
 namespace rankcheck {
@@ -26,6 +28,17 @@ bool has_placement(const Case& given, Placement::Kind kind) {
   return std::any_of(given.inputs.begin(), given.inputs.end(), [&](const Input& input) {
     return !mesh_dims(input.placements, kind).empty();
   });
+}
+
+/// Dims of one length grow together, and an example may have many of length 1.
+bool outgrows(const Case& drawn, std::span<const Tensor> examples) {
+  return !std::equal(
+      drawn.inputs.begin(), drawn.inputs.end(), examples.begin(),
+      [](const Input& input, const Tensor& example) {
+        const double elements =
+            std::accumulate(input.shape.begin(), input.shape.end(), 1.0, std::multiplies<>());
+        return elements <= 64 * std::max(1024.0, static_cast<double>(example.numel()));
+      });
 }
 
 /// The code's first result, if each of its elements follows from that element of the input alone,
@@ -76,6 +89,7 @@ Case Search::blank_case() const {
 
 Search::Progress Search::explore(const Code& code, std::span<const Tensor> examples,
                                  std::span<const Mesh> meshes, int64_t cases, bool backward) {
+  ++sources_;
   Progress progress;
   // Code that rejects nearly everything must not keep the search going.
   for (int64_t layout = 0; progress.cases < cases && layout < cases + theme_count; ++layout) {
@@ -83,15 +97,14 @@ Search::Progress Search::explore(const Code& code, std::span<const Tensor> examp
     judge_layout(code, examples, meshes, static_cast<Theme>(layout % theme_count),
                  backward && layout % 2 == 1, progress);
   }
-  ++sources_;
   return progress;
 }
 
 Search::Progress Search::explore_layout(const Code& code, std::span<const Tensor> examples,
                                         std::span<const Mesh> meshes, Theme theme, bool backward) {
+  ++sources_;
   Progress progress;
   judge_layout(code, examples, meshes, theme, backward, progress);
-  ++sources_;
   return progress;
 }
 
@@ -106,6 +119,7 @@ void Search::judge_layout(const Code& code, std::span<const Tensor> examples,
   const size_t first = draw.pick({0, 0, 0, 0, 0, 1, 1, 4});
   for (const Attempt& attempt : std::span(layout_attempts).subspan(first)) {
     draw_layout_like(draw, examples, meshes, theme, attempt.resizing, drawn);
+    if (outgrows(drawn, examples)) continue;
     const bool partial = has_placement(drawn, Placement::Kind::partial);
     if (!partial && !has_placement(drawn, Placement::Kind::shard)) return;
     drawn.profile = partial ? Profile::ideal() : options_.profile;
@@ -123,6 +137,7 @@ void Search::judge_layout(const Code& code, std::span<const Tensor> examples,
 
 std::optional<Search::ExtremumRule> Search::tabulate(const Code& code, DType dtype,
                                                      ReduceOp before) {
+  ++sources_;
   Case given = blank_case();
   given.mesh = Mesh{2};
   given.profile = Profile::ideal();
@@ -146,23 +161,22 @@ std::optional<Search::ExtremumRule> Search::tabulate(const Code& code, DType dty
     const auto term = [&](Bits bits) { return values.view(static_cast<int64_t>(bits), {1}); };
     if (pair) judge(code, with_terms(term(pair->first), term(pair->second)), progress);
   }
-  ++sources_;
   return rule;
 }
 
 Search::Progress Search::try_case(const Code& code, const Mesh& mesh, Args args) {
+  ++sources_;
   Case given = blank_case();
   given.mesh = mesh;
   given.args = std::move(args);
   Progress progress;
   judge(code, given, progress);
-  ++sources_;
   return progress;
 }
 
 void Search::add(const Case& given, Verdict verdict) {
-  record(nullptr, given, std::move(verdict));
   ++sources_;
+  record(nullptr, given, std::move(verdict));
 }
 
 std::optional<Judgement> Search::judge(const Code& code, const Case& given, Progress& progress) {
@@ -192,19 +206,25 @@ void Search::record(const Code* code, const Case& given, Verdict verdict) {
     judged.traits.include(input.shape, given.mesh, input.placements);
   }
   for (Finding& note : judged.notes) note = about(given, std::move(note));
-  if (verdict.finding) {
-    const auto triggers = [&](const Case& of) { return code ? triggers_of(of) : Triggers(); };
-    judged.fault = known_fault(*verdict.finding, triggers(given), code);
-    if (!judged.fault) {
-      Failure failure{given, std::move(*verdict.finding)};
-      if (code != nullptr)
-        failure = shrink_failure(*code, std::move(failure), options_.shrink_runs);
-      judged.fault = faults_.size();
-      faults_.push_back(
-          {failure, triggers(failure.given), sources_, code ? code->identity : nullptr});
-    }
+  if (!verdict.finding) {
+    judged_.push_back(std::move(judged));
+    return;
   }
+  Fault fault{{given, std::move(*verdict.finding)},
+              code ? triggers_of(given) : Triggers(),
+              sources_ - 1,
+              code ? code->identity : nullptr};
+  std::optional<size_t> known = known_fault(fault.finding, fault.triggers, code);
+  if (!known && code != nullptr && needs_cache(*code, fault)) {
+    known = known_fault(fault.finding, fault.triggers.set(cache_trigger), code);
+  }
+  judged.fault = known.value_or(faults_.size());
   judged_.push_back(std::move(judged));
+  if (known) return;
+  Fault& added = faults_.emplace_back(std::move(fault));
+  if (code == nullptr || added.triggers[cache_trigger]) return;
+  shrink_failure(*code, added, options_.shrink_runs);
+  added.triggers = triggers_of(added.given);
 }
 
 std::optional<size_t> Search::known_fault(const Finding& finding, Triggers triggers,

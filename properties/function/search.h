@@ -16,7 +16,8 @@ struct SearchOptions {
   int64_t shrink_runs = 0;
 };
 
-/// Checks one subject, which may come as several pieces of code, and keeps each fault once.
+/// Checks one subject, which may come as several pieces of code, and keeps each fault once. If the
+/// code throws, the search keeps what it has found and can go on.
 class Search {
  public:
   /// A case that was judged. Its finding, if it has one, is `faults()[*fault]`.

@@ -117,10 +117,16 @@ bool is_alike(const Finding& later, const Finding& known) {
           (later.kind == Kind::nonfinite && known.kind == Kind::wrong_value));
 }
 
-Failure shrink_failure(const Code& code, Failure failure, int64_t runs) {
+bool needs_cache(const Code& code, const Failure& failure) {
+  return code.afresh && !alike_finding({code.plain, code.afresh}, failure.given, failure.finding) &&
+         alike_finding(code, failure.given, failure.finding);
+}
+
+void shrink_failure(const Code& code, Failure& failure, int64_t runs) {
+  // A candidate must not fail by the plan that the one before it has left in a cache.
   const Code counted{code.plain, [&](const Trial& trial) {
                        --runs;
-                       return code.sharded(trial);
+                       return code.afresh ? code.afresh(trial) : code.sharded(trial);
                      }};
   // After a success it goes on from the same place in the list, not from the edits that just
   // failed.
@@ -144,12 +150,11 @@ Failure shrink_failure(const Code& code, Failure failure, int64_t runs) {
     }
     whole_pass = tried == 0;
   }
-  if (has_nonfinite_input(failure.given) && !shows_on_gloo(code, failure.given)) {
+  if (has_nonfinite_input(failure.given) && !shows_on_gloo(counted, failure.given)) {
     const Case other = mirrored(failure.given);
-    const std::optional<Finding> found = alike_finding(code, other, failure.finding);
-    if (found && shows_on_gloo(code, other)) return {other, *found};
+    const std::optional<Finding> found = alike_finding(counted, other, failure.finding);
+    if (found && shows_on_gloo(counted, other)) failure = {other, *found};
   }
-  return failure;
 }
 
 }  // namespace rankcheck

@@ -33,20 +33,21 @@ std::optional<Finding> finding_from(nb::handle dict) {
   return read_finding(Field(json));
 }
 
-/// From an object with the methods `plain` and `sharded`.
+/// From an object with the methods `plain`, `sharded` and `afresh`.
 Code code_from(nb::handle object) {
   const auto plain = [object](const Trial& trial) {
     const nb::object run = object.attr("plain")(Trial(trial));
     if (nb::isinstance<nb::str>(run)) return PlainRun{.rejection = nb::cast<std::string>(run)};
     return PlainRun{nb::cast<NamedResults>(run[0]), {}, nb::cast<std::string>(run[1])};
   };
-  const auto sharded = [object](const Trial& trial) {
-    const nb::object outcome = object.attr("sharded")(Trial(trial));
+  const auto on_ranks = [object](const char* method, const Trial& trial) {
+    const nb::object outcome = object.attr(method)(Trial(trial));
     return ShardedRun{nb::cast<std::vector<NamedResults>>(outcome.attr("results")),
                       finding_from(outcome.attr("finding")),
                       nb::cast<bool>(outcome.attr("differs_from_ideal"))};
   };
-  return {plain, sharded, object.ptr()};
+  return {plain, std::bind_front(on_ranks, "sharded"), std::bind_front(on_ranks, "afresh"),
+          object.ptr()};
 }
 
 nb::object tabulate_rule(Search& search, nb::handle code, std::string_view dtype_name,
@@ -180,6 +181,12 @@ void bind_trial(nb::module_& module) {
                    [](const Trial& trial) {
                      return trial.precision ? std::optional(name(*trial.precision)) : std::nullopt;
                    })
+      .def(
+          "in_precision_of",
+          [](const Trial& trial, const Trial& other) {
+            return Trial(trial.given, other.precision);
+          },
+          "other"_a)
       .def_ro("whole", &Trial::whole, nb::rv_policy::copy)
       .def(
           "local", [](const Trial& trial, size_t input) { return trial.local.at(input).ranks; },
@@ -204,9 +211,11 @@ void bind_trial(nb::module_& module) {
 void bind_search(nb::module_& module) {
   bind_trial(module);
   module.def(
-      "fails",
+      "kind_afresh",
       [](nb::handle code, const Trial& trial) {
-        return judge_code(code_from(code), trial.given).verdict.finding.has_value();
+        const Code given = code_from(code);
+        const auto found = judge_code({given.plain, given.afresh}, trial.given).verdict.finding;
+        return found ? std::optional(name(found->kind)) : std::nullopt;
       },
       "code"_a, "trial"_a);
   nb::class_<Search::Progress>(module, "Progress")

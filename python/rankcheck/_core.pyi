@@ -176,9 +176,10 @@ class Trial:
     def local(self, input: int) -> list[Tensor]: ...
     def placements(self, input: int) -> list[tuple[int, int, str]]:
         """Per mesh dim: the sharded dim or -1, the split factor, and the op of a Partial."""
+    def in_precision_of(self, other: Trial) -> Trial: ...
 
-def fails(code: object, trial: Trial) -> bool:
-    """Whether the case of a trial gives a finding."""
+def kind_afresh(code: object, trial: Trial) -> str | None:
+    """The kind of finding that the case of a trial gives on ranks that have cached no plan."""
 
 @final
 class Progress:

@@ -1,6 +1,7 @@
 """`python -m rankcheck.torch audit`, on a few operators."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -10,8 +11,15 @@ from pathlib import Path
 import pytest
 import torch
 
+import rankcheck.torch as rt
+from rankcheck import _core
 from rankcheck.torch.__main__ import main
+from rankcheck.torch.audit.causes import find_cause
 from rankcheck.torch.audit.forking import run_forked
+from rankcheck.torch.audit.watchdog import TooSlow, Watchdog
+from rankcheck.torch.checking import Call
+from rankcheck.torch.meshes import Meshes
+from rankcheck.torch.trials import Code, searching
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,6 +40,28 @@ def define(name, kernel):
 define("rises", lambda x: x * 2)
 define("dips", lambda x: torch.where(x == 1000, 0.0, x))
 define("dies", lambda x: os.abort())
+define("trips", lambda x: os.abort() if x.isnan().any() else x.clone())
+
+@torch.library.custom_op("mine::loops", mutates_args=())
+def loops(x: torch.Tensor) -> torch.Tensor:
+    return x.clone()
+
+loops.register_fake(torch.empty_like)
+
+@register_sharding(torch.ops.mine.loops.default)
+def spin(x):
+    turn = 0
+    while x.placements[0].is_partial("max"):
+        turn = abs(turn - 1)
+    return [([Replicate()], [Replicate()])]
+"""
+
+
+EACH_ROUND_TAKES_1000_SECONDS = """
+import itertools, time, types
+from rankcheck.torch.audit import command
+
+command.time = types.SimpleNamespace(monotonic=itertools.count(time.monotonic(), 1000).__next__)
 """
 
 
@@ -48,6 +78,7 @@ def audited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
     (folder / "rules.py").write_text(OWN_RULES)
     names = "nan_to_num,amax,nansum,sin,rand_like,empty_like,mine.rises,mine.dips,mine::dies"
+    names += ",mine.trips,amin,fill,histc,t,sgn"
     return folder, *audit(folder, "--import", "rules.py", "--op", names, "--confirm", "--jobs", "2")
 
 
@@ -55,18 +86,52 @@ def operator(report, name):
     return next(each for each in report["audit"]["operators"] if each["name"] == name)
 
 
-@pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="faults of torch 2.14")
+has_the_faults = pytest.mark.skipif(
+    not torch.__version__.startswith("2.14."), reason="these are the faults of torch 2.14"
+)
+
+
+def at_site(report, site):
+    [finding] = [f for f in report["findings"] if f["site"] == site]
+    return finding
+
+
+@has_the_faults
 def test_known_faults_are_found_ranked_and_confirmed(audited):
     _, done, report = audited
     ranks = {f["id"].removeprefix("torch-check/"): f["priority"] for f in report["findings"]}
     assert done.returncode == 1
-    assert ranks["amax/shape/subject/amax:shard"] == 1
-    assert ranks["amax/crash/subject/amax:shard"] == 2
+    assert ranks["amax/shape/subject/amax:no-dims"] == 1
+    assert ranks["amax/crash/subject/amax:uneven"] == 2
     assert ranks["nan_to_num/nonfinite/subject/nan_to_num:partial-max-min"] == 3
     assert ranks["nansum/nonfinite/subject/nansum:partial-sum"] == 3
     assert list(ranks.values()) == sorted(ranks.values())
     verdicts = report["audit"]["confirmation"]
     assert all(verdicts[f["id"]]["confirmed"] for f in report["findings"] if "mine" not in f["id"])
+
+
+@has_the_faults
+def test_one_rule_that_breaks_several_operators_is_one_finding(audited):
+    _, _, report = audited
+    assert at_site(report, "amax:uneven")["also"] == ["amin"]
+    fault = report["audit"]["faults"][at_site(report, "amax:no-dims")["id"]]
+    assert {"amax", "amin", "nansum"} <= set(fault["ops"])
+
+
+@has_the_faults
+def test_a_site_says_what_the_fault_needs(audited):
+    _, _, report = audited
+    sites = {f["site"] for f in report["findings"]}
+    assert {"t:replicate", "nansum:partial-sum", "nansum:partial-sum+dtype"} <= sites
+    assert "t:shard" not in sites
+
+
+@has_the_faults
+def test_a_cached_plan_misleads_neither_shrinking_nor_a_script(audited):
+    _, _, report = audited
+    out = at_site(report, "fill:partial-sum")["case"]["inputs"][-1]
+    assert out["placements"] == ["Partial(sum)"]
+    assert report["audit"]["confirmation"][at_site(report, "histc:cache")["id"]]["confirmed"]
 
 
 def test_right_random_and_unspecified_operators_give_no_finding(audited):
@@ -93,10 +158,41 @@ def test_a_native_crash_costs_one_operator(audited):
     assert "not covered: mine.dies: its process died: Aborted" in done.stdout
 
 
-def test_the_page_of_findings_lists_the_confirmed_ones(audited):
-    folder, _, report = audited
+def test_an_operator_that_crashes_on_odd_values_is_run_again_without_them(audited):
+    _, _, report = audited
+    trips = operator(report, "mine.trips")
+    assert "died" in trips["gaps"][0]
+    assert "run again" in trips["gaps"][1]
+    assert trips["compared"] > 5
+
+
+def test_a_gradient_that_has_no_memory_is_compared(audited):
+    _, _, report = audited
+    assert not [gap for gap in operator(report, "sgn")["gaps"] if "died" in gap]
+
+
+def test_time_goes_to_further_rounds_where_they_can_pay(tmp_path):
+    (tmp_path / "rules.py").write_text(OWN_RULES + EACH_ROUND_TAKES_1000_SECONDS)
+    arguments = ["--import=rules.py", "--op=rand_like,mine.dips", "--time=2500s", "--jobs=1"]
+    _, report = audit(tmp_path, *arguments)
+    assert [each["rounds"] for each in report["audit"]["operators"]] == [1, 2]
+    [finding] = report["findings"]
+    assert finding["subject"] == "mine.dips"
+    assert finding["count"] >= 2
+
+
+def test_operators_that_the_time_does_not_reach_are_not_covered(tmp_path):
+    done, report = audit(tmp_path, "--op=sin,cos", "--time=0.001", "--jobs=1")
+    assert "not covered: sin: the run ended before its turn" in done.stdout
+    assert "not covered: cos: cut short" in done.stdout
+    assert operator(report, "cos")["compared"] > 0
+
+
+def test_the_page_of_findings_lists_the_confirmed_ones(audited, tmp_path):
+    _, _, report = audited
+    (tmp_path / "report.json").write_text(json.dumps(report))
     script = ROOT / "scripts" / "list-findings.py"
-    page = subprocess.check_output([sys.executable, script, folder / "report.json"], text=True)
+    page = subprocess.check_output([sys.executable, script, tmp_path / "report.json"], text=True)
     confirmed = sum(v["confirmed"] for v in report["audit"]["confirmation"].values())
     assert page.count("\n| `") == confirmed > 0
 
@@ -111,6 +207,37 @@ def test_a_baseline_passes_what_it_lists(audited):
     (folder / "known.json").write_text(json.dumps({"format": 1, "entries": entries}))
     done, again = audit(folder, "--import=rules.py", "--op=mine.dips", "--baseline=known.json")
     assert (done.returncode, [f["status"] for f in again["findings"]]) == (0, ["known"])
+
+
+def test_a_rule_that_never_ends_is_a_finding(audited):
+    folder, _, _ = audited
+    _, report = audit(folder, "--import=rules.py", "--op=mine.loops")
+    [finding] = report["findings"]
+    assert finding["id"] == "torch-check/mine.loops/deadlock/subject/spin:partial-max-min"
+
+
+def test_a_call_that_is_only_slow_is_given_up_and_is_no_finding():
+    def counts(_rank, _size):
+        turn = 0
+        while True:
+            turn += 1
+
+    with rt.World(1) as world, pytest.raises(TooSlow):
+        world.call(counts, watch=Watchdog(0.6, math.inf).start())
+
+
+def test_an_infinity_that_follows_from_the_sign_of_a_zero_is_a_note():
+    def fn(x, y):
+        return 1 / (x.sum(0) * y)
+
+    call = Call(fn, (torch.ones(2, 16), torch.ones(16)), {})
+    code, causes = Code(Meshes(0), call.observer), []
+    search = _core.Search("fn", 0, _core.Profile("ideal"), 20)
+    with searching(code.meshes):
+        for _ in range(12):
+            search.explore_layout(code, call.examples, [(2,)], "leading", False)
+        search.report("", "", lambda _, *failure: causes.append(find_cause(code, *failure)) or "")
+    assert causes == ["signed-zero"]
 
 
 @pytest.mark.parametrize(

@@ -216,3 +216,31 @@ def test_a_function_without_a_source_file_is_written_out_too():
     definitions = {"__name__": __name__}
     exec(script.rpartition("\nshow(")[0], definitions)
     assert torch.equal(definitions["typed"](VECTOR), VECTOR.exp())
+
+
+def test_a_nan_that_another_kernel_of_the_plain_call_gives_too_is_a_note():
+    def skipping_zeros(dtypes):
+        return lambda x: (
+            torch.zeros_like(x) if type(x) is torch.Tensor and x.dtype in dtypes else x.sin() * 0
+        )
+
+    options = {"meshes": [2], "cases": 40}
+    checked = rt.check(skipping_zeros([torch.float32]), torch.ones(4), **options)
+    assert "order-dependent" in [note["kind"] for note in checked.notes]
+    always = skipping_zeros([torch.float32, torch.float64])
+    assert {f["kind"] for f in findings_of(rt.check, always, torch.ones(4), **options)} == {
+        "nonfinite"
+    }
+
+
+def test_dims_of_length_one_do_not_all_grow_into_a_huge_input():
+    sizes = []
+
+    def fn(x, bias):
+        sizes.append(x.numel())
+        if x.shape[0] != x.shape[-1]:
+            raise ValueError("the dims differ")
+        return bias.clone()
+
+    rt.check(fn, torch.ones(1, 1, 1, 1, 1), torch.ones(1), meshes=[2], cases=150)
+    assert 1 < max(sizes) <= 65536

@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 import rankcheck.torch as rt
 from findings_support import findings_of, one, torchrun, values
@@ -84,6 +85,22 @@ class TestKnownFaults:
         assert finding["cause"] == "backend"
         assert values(finding)[0] == "nan"
 
+    def test_a_stale_plan_is_not_taken_for_rounding(self):
+        def fill(x):
+            zero, two = torch.zeros(1, dtype=x.dtype), torch.full([1], 2, dtype=x.dtype)
+            if not isinstance(x, DTensor):
+                return two
+            # The placement of `out` is not in the key of the cache.
+            misleads = x.placements[0].is_shard()
+            source = DTensor.from_local(zero, x.device_mesh)
+            out = DTensor.from_local(zero, x.device_mesh, [Partial()] if misleads else None)
+            torch.ops.aten.fill.Scalar_out(source, 2, out=out)
+            return two if misleads else out
+
+        stale = one(found(fill, VECTOR, meshes=[2], cases=30), "wrong-value", "output:partial-sum")
+        assert (stale["site"], values(stale)) == ("output:partial-sum+cache", (2, 4))
+        assert "Shard(0)" in stale["script"].rpartition("after,")[2]
+
     def test_a_script_shows_its_fault_on_real_processes(self, tmp_path):
         [finding] = found(torch.nan_to_num, VECTOR)
         done = torchrun(finding["script"], 2, tmp_path)
@@ -92,8 +109,6 @@ class TestKnownFaults:
 
 
 def redistributions(x):
-    from torch.distributed.tensor import DTensor, Replicate, Shard
-
     if not isinstance(x, DTensor):
         return [x] * 9
     choices = [Replicate(), Shard(0), Shard(1)]

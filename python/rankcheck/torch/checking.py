@@ -14,15 +14,13 @@ from rankcheck import _core
 from rankcheck.arguments import require_world_size
 from rankcheck.reporting import session
 from rankcheck.torch import internals
-from rankcheck.torch.observers import Spread, mapped, observe_function
+from rankcheck.torch.meshes import Meshes, Sizes
+from rankcheck.torch.observers import Observer, Spread, mapped, observe_function
 from rankcheck.torch.running import place_of, qualified_name
 from rankcheck.torch.tensors import DTYPE_NAMES, NeedsCpu, from_core
 from rankcheck.torch.trials import (
     Checked,
     Code,
-    Meshes,
-    Observer,
-    Sizes,
     finish,
     report_of,
     searching,
@@ -168,7 +166,7 @@ def check(
         if grad:
             call.require_backward()
         progress = search.explore(code, call.examples, sizes, cases, grad)
-    report = report_of(search, [code], place_of(fn))
+        report = report_of(search, [code], place_of(fn))
     report.seconds = time.monotonic() - started
     if grad and progress.compared and not progress.backward and report.exit_status == 0:
         report.stop(3, "no case with gradients could be compared")

@@ -2,6 +2,8 @@
 
 import contextlib
 import dis
+import importlib
+import inspect
 import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -35,7 +37,7 @@ require_supported(torch.__version__)
 from torch._C import _distributed_c10d
 from torch.distributed import _functional_collectives, device_mesh, distributed_c10d
 from torch.distributed.checkpoint import _async_thread_executor
-from torch.distributed.tensor import DTensor, _collective_utils, _random, _redistribute
+from torch.distributed.tensor import DTensor, _collective_utils, _dispatch, _random, _redistribute
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils import _python_dispatch
 
@@ -88,6 +90,17 @@ def forget_meshes() -> None:
 def forget_thread() -> None:
     """Empties a thread's own cache while it can: once it has been joined, Python may be ending."""
     getattr(torch._C, "_clear_DTensor_sharding_propagator_cache", lambda: None)()
+
+
+def forget_plans() -> None:
+    """Makes DTensor plan each op anew on this thread."""
+    forget_thread()
+    DTensor._op_dispatcher.sharding_propagator.propagate_op_sharding.cache.cache_clear()
+
+
+def is_implicit_zero(tensor: torch.Tensor) -> bool:
+    """Autograd has gradients that are known to be zero, and have no memory."""
+    return bool(tensor._is_zerotensor())
 
 
 def mesh_patches(identity: Callable[[], int]) -> list[Patch]:
@@ -406,27 +419,81 @@ def filling_new_memory() -> Iterator[None]:
         torch._C._set_deterministic_algorithms(before, warn_only=warns)
 
 
-def share_result_metadata() -> None:
-    """Makes ranks work out the shape and dtype of a result once, not each by itself. It lasts."""
-    propagator = type(DTensor._op_dispatcher.sharding_propagator)
-    original = propagator._propagate_tensor_meta_non_cached
-    known: dict[str, Any] = {}
+def _described(op_schema: Any, *more: Any) -> str | None:
+    """All about a call but its placements and mesh, if its text tells that."""
 
     def described(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [described(item) for item in value]
         return object() if isinstance(value, torch.Tensor) else getattr(value, "tensor_meta", value)
 
-    def shared(self: Any, op_schema: Any) -> Any:
-        arguments = described([op_schema.args_schema, list(op_schema.kwargs_schema.items())])
-        key = f"{op_schema.op} {arguments} {torch.get_default_dtype()}"
-        if "<" in key:  # Such an argument is not told by its text.
-            return original(self, op_schema)
+    arguments = described([op_schema.args_schema, list(op_schema.kwargs_schema.items())])
+    text = f"{op_schema.op} {arguments} {torch.get_default_dtype()} {more}"
+    return None if "<" in text else text
+
+
+def share_planning() -> None:
+    """Makes one rank do for all what does not depend on the rank or the mesh. It lasts.
+
+    That is the shape and dtype of a result, and the placements that a decomposition gives.
+    """
+    propagator = type(DTensor._op_dispatcher.sharding_propagator)
+    infer = propagator._propagate_tensor_meta_non_cached
+    known: dict[str, Any] = {}
+
+    def shared_metadata(self: Any, op_schema: Any) -> Any:
+        if (key := _described(op_schema)) is None:
+            return infer(self, op_schema)
         if key not in known:
-            known[key] = original(self, op_schema)
+            known[key] = infer(self, op_schema)
         return known[key]
 
-    propagator._propagate_tensor_meta_non_cached = shared  # type: ignore[method-assign]
+    propagator._propagate_tensor_meta_non_cached = shared_metadata  # type: ignore[method-assign]
+    with contextlib.suppress(ImportError):
+        tracer = importlib.import_module("torch.distributed.tensor._decompositions")
+        _share_tracing(tracer.DecompShardingStrategy)
+
+
+def _share_tracing(tracer: Any) -> None:
+    trace = tracer._propagate_through_decomp
+    known: dict[str, Any] = {}
+
+    def shared(self: Any, op_schema: Any, placements: Any, *rest: Any) -> Any:
+        key = _described(op_schema, placements)
+        if key is None or key not in known:
+            try:
+                result = trace(self, op_schema, placements, *rest)
+            except Exception as error:
+                result = error
+            # A masked Partial holds the mask of its own rank.
+            if key is not None and "Mask" not in repr(result):
+                known[key] = result
+        else:
+            result = known[key]
+        if isinstance(result, Exception):
+            raise result.with_traceback(None)
+        return result
+
+    if "self" in inspect.signature(trace).parameters:
+        tracer._propagate_through_decomp = shared
+
+
+@contextlib.contextmanager
+def redistributed_dtypes() -> Iterator[list[tuple[torch.dtype, torch.dtype]]]:
+    """Lists the dtype before and after, for each argument that dispatch redistributes."""
+    dtypes = []
+    original = vars(_dispatch)["redistribute_local_tensor"]
+
+    def redistribute(local: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        result = original(local, *args, **kwargs)
+        dtypes.append((local.dtype, result.dtype))
+        return result
+
+    vars(_dispatch)["redistribute_local_tensor"] = redistribute
+    try:
+        yield dtypes
+    finally:
+        vars(_dispatch)["redistribute_local_tensor"] = original
 
 
 def local_of(tensor: DTensor) -> torch.Tensor:
@@ -444,10 +511,37 @@ def operator_infos() -> list[Any]:
     return list(op_db)
 
 
-def overloads_with_rules() -> set[Any]:
-    """Those with a sharding rule or a handler of their own, whoever registered it."""
+def _rules() -> dict[Any, Any]:
+    """By op, the sharding rule or the handler that dispatch takes, whoever registered it."""
     dispatcher = DTensor._op_dispatcher
-    tables = ("op_to_rules", "op_strategy_funcs", "op_single_dim_strategy_funcs")
-    found = set(dispatcher._custom_op_handlers)
-    found.update(*(getattr(dispatcher.sharding_propagator, table, ()) for table in tables))
-    return {op for op in found if isinstance(op, torch._ops.OpOverload)}
+    rules: dict[Any, Any] = {}
+    for table in ("op_to_rules", "op_strategy_funcs", "op_single_dim_strategy_funcs"):
+        rules |= getattr(dispatcher.sharding_propagator, table, {})
+    return rules | dispatcher._custom_op_handlers
+
+
+def overloads_with_rules() -> set[Any]:
+    return {op for op in _rules() if isinstance(op, torch._ops.OpOverload)}
+
+
+def is_planned_by_decomposition(overload: Any) -> bool:
+    return overload not in _rules()
+
+
+def runs_without_plan(overload: Any) -> bool:
+    """Whether a handler takes it over, or it gives only numbers, which have no placements."""
+    schema = overload._schema
+    tensors = schema.is_mutable or any("Tensor" in str(result.type) for result in schema.returns)
+    return overload in DTensor._op_dispatcher._custom_op_handlers or not tensors
+
+
+def rule_name(overload: Any) -> str | None:
+    """The function of PyTorch's own that is its rule or handler, if it has one."""
+    rule = _rules().get(overload)
+    while inner := getattr(rule, "func", None) or (
+        inspect.isfunction(rule) and inspect.getclosurevars(rule).nonlocals.get("base_fn")
+    ):
+        rule = inner
+    if not getattr(rule, "__module__", "").startswith("torch.distributed.tensor._"):
+        return None
+    return str(rule.__qualname__).partition(".")[0]  # type: ignore[union-attr]

@@ -27,9 +27,10 @@ from rankcheck import _core
 from rankcheck.reporting import session
 from rankcheck.torch import observers, trials
 from rankcheck.torch.checking import MeshLike, mesh_sizes
-from rankcheck.torch.observers import Publisher, Sharder
+from rankcheck.torch.meshes import Meshes, Sizes
+from rankcheck.torch.observers import Observer, Publisher, Sharder
 from rankcheck.torch.running import place_of, qualified_name
-from rankcheck.torch.trials import Checked, Code, Meshes, Observer, Sizes
+from rankcheck.torch.trials import Checked, Code
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, ProfileLike
 
 ModuleLike = nn.Module | Callable[[int], nn.Module]

@@ -19,6 +19,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Placement, Replicate, Shard, distribute_tensor
 
 Results = dict[str, Any]
+Observer = Callable[[DeviceMesh | None], Results]
 Sharder = Callable[[Any, DeviceMesh], Any]
 Publisher = Callable[[DTensor], Iterable[tuple[int, int, int]]]
 

@@ -4,10 +4,13 @@ A rank runs until it must wait, then hands the turn to the next one that can go 
 the turn returns to the host, the thread that started the run.
 """
 
+import contextlib
 import ctypes
+import gc
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FrameType
@@ -35,6 +38,30 @@ class Overdue:
 
     rank: int
     frame: FrameType | None
+    reason: str
+
+
+Watch = Callable[[int], str | None]
+"""Is given the running rank's thread id ten times a second, and may say why it will never end."""
+
+
+@contextlib.contextmanager
+def reading_frames() -> Iterator[None]:
+    """A collection in the midst of reading a frame can let its thread run on, and free it."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()
+
+
+def stack_of(thread: int) -> list[FrameType]:
+    """The frames of a thread that may be running, the innermost first."""
+    with reading_frames():
+        top = sys._current_frames().get(thread)
+        return [frame for frame, _ in traceback.walk_stack(top)] if top else []
 
 
 def _always() -> bool:
@@ -76,7 +103,9 @@ class Scheduler:
             self.close()
             raise
 
-    def run(self, jobs: Sequence[Callable[[], None]], timeout: float | None) -> Overdue | None:
+    def run(
+        self, jobs: Sequence[Callable[[], None]], timeout: float | None, watch: Watch | None = None
+    ) -> Overdue | None:
         """Runs one job on each rank, until all have ended or none can go on. Jobs must not raise.
 
         After an exception such as KeyboardInterrupt, or an overdue rank, only `close` is left.
@@ -84,7 +113,7 @@ class Scheduler:
         self._unwinding = False
         for seat, job in zip(self._seats, jobs, strict=True):
             seat.job, seat.can_run = job, _always
-        return self._lend_turn(timeout)
+        return self._lend_turn(timeout, watch)
 
     def unwind(self, timeout: float | None) -> Overdue | None:
         """Ends the jobs that `run` left waiting, by raising Abandoned in them."""
@@ -144,16 +173,22 @@ class Scheduler:
         self._seats[self._holder].context.save()
         return (rank for rank in range(len(self._seats)) if rank != self._holder)
 
-    def _lend_turn(self, timeout: float | None) -> Overdue | None:
+    def _lend_turn(self, timeout: float | None, watch: Watch | None = None) -> Overdue | None:
         self._last_progress = time.monotonic()
         self._hand_over().give()
         # Python handles Ctrl-C between these waits.
         while not self._host.turn.take_within(0.1):
             with self._handing_over:
                 idle = time.monotonic() - self._last_progress
-                if timeout is not None and idle > timeout and self._holder != -1:
-                    ident = self._threads[self._holder].ident or 0
-                    return Overdue(self._holder, sys._current_frames().get(ident))
+                rank = self._holder
+                if rank == -1:
+                    continue
+                ident = self._threads[rank].ident or 0
+                if timeout is not None and idle > timeout:
+                    reason = f"no rank has communicated for {timeout:g} s"
+                    return Overdue(rank, next(iter(stack_of(ident)), None), reason)
+            if watch and (endless := watch(ident)):
+                return Overdue(rank, next(iter(stack_of(ident)), None), endless)
         if self._failure is not None:
             raise self._failure
         return None

@@ -1,12 +1,14 @@
 """The part of a finding's script that is always the same. It uses only PyTorch."""
 
 import base64
+import contextlib
 import datetime
 import io
 import os
 import pickle
+import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,7 +16,7 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
 
-from rankcheck.torch.observers import Results, whole
+from rankcheck.torch.observers import Observer, Results, whole
 
 
 def unpickled(text: str, definitions: list[Any]) -> Any:
@@ -37,6 +39,15 @@ def reduced(tensor: Any) -> Any:
         )
         result = result.masked_fill(nans.full_tensor() > 0, float("nan"))
     return result
+
+
+def after(earlier: list[Observer], observe: Observer, mesh: DeviceMesh | None) -> Results:
+    """Fills DTensor's caches first. It learns the cache key of some ops from their first call."""
+    for call in earlier if mesh is not None else []:
+        for _ in range(2):
+            with contextlib.suppress(Exception):
+                call(mesh)
+    return observe(mesh)
 
 
 def differences(name: str, got: Any, right: Any, gap: float) -> Iterator[str]:
@@ -66,13 +77,15 @@ def differences(name: str, got: Any, right: Any, gap: float) -> Iterator[str]:
 
 
 def show(
-    observe: Callable[[DeviceMesh | None], Results],
+    observe: Observer,
     sizes: tuple[int, ...],
     dim_names: tuple[str, ...] | None,
     site: str,
     gap: float,
+    seconds: float | None = None,
 ) -> None:
-    """Exits with 1 if a rank raises, or if a result under `site` is off by more than `gap`."""
+    """Exits with 1 if a rank raises, if a result under `site` is off by more than `gap`, or if the
+    call takes more than `seconds`."""
 
     def fail(message: str) -> None:
         print(f"FAULT on rank {dist.get_rank()}: {message}", flush=True)
@@ -81,6 +94,10 @@ def show(
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=60))
     mesh = init_device_mesh("cpu", sizes, mesh_dim_names=dim_names)
     right = observe(None)
+    if seconds is not None:
+        timer = threading.Timer(seconds, fail, [f"has not ended after {seconds:g} s"])
+        timer.daemon = True
+        timer.start()
     try:
         got = observe(mesh)
         for name in sorted(right.keys() | got.keys()):

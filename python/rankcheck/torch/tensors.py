@@ -60,7 +60,9 @@ def wire_format(tensor: torch.Tensor) -> tuple[str, int]:
 
 def to_core(tensor: torch.Tensor) -> _core.Tensor:
     """A copy of a `dense` tensor, in its own shape unless it travels as bytes."""
-    if not _is_row_major(tensor):
+    if internals.is_implicit_zero(tensor):
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+    elif not _is_row_major(tensor):
         tensor = tensor.detach().resolve_conj().resolve_neg().contiguous()
     name = DTYPE_NAMES.get(tensor.dtype)
     if name is None:

@@ -1,79 +1,31 @@
 """Runs an observer for the C++ judge: whole, or on simulated ranks."""
 
 import contextlib
+import functools
 import logging
 import math
 import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from rankcheck import _core
 from rankcheck.reporting import Finding, conclude, session
 from rankcheck.torch import internals, standalone
 from rankcheck.torch.bundling import Bundle
-from rankcheck.torch.observers import Results
+from rankcheck.torch.meshes import Meshes, headline
+from rankcheck.torch.observers import Observer
 from rankcheck.torch.tensors import DTYPE_NAMES, to_core
-from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, Outcome, ProfileLike, World
+from rankcheck.torch.world import Outcome
 
-Sizes = tuple[int, ...]
-Observer = Callable[[DeviceMesh | None], Results]
-
-
-class Meshes:
-    """Worlds and their meshes, kept because DTensor's caches make a second call much faster."""
-
-    def __init__(
-        self,
-        seed: int,
-        dim_names: tuple[str, ...] | None = None,
-        timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
-    ) -> None:
-        self.seed, self.dim_names, self._timeout = seed, dim_names, timeout
-        self.history: list[tuple[Code, _core.Trial]] | None = None
-        """If it is a list, it receives each trial that runs on the ranks."""
-        self._worlds: dict[int, tuple[World, dict[Sizes, list[DeviceMesh]]]] = {}
-
-    def close(self) -> None:
-        while self._worlds:
-            self._worlds.popitem()[1][0].close()
-
-    def call(
-        self, sizes: Sequence[int], fn: Callable[[DeviceMesh], Any], profile: ProfileLike
-    ) -> Outcome[Any]:
-        """Runs `fn` on every rank. What DTensor's dispatch declines counts as a refusal."""
-        sizes, size = tuple(sizes), math.prod(sizes)
-        if size not in self._worlds or self._worlds[size][0].closed:
-            self._worlds[size] = World(size), {}
-        world, meshes = self._worlds[size]
-        if sizes not in meshes:
-            made = world.call(
-                lambda *_: init_device_mesh("cpu", sizes, mesh_dim_names=self.dim_names)
-            )
-            if made.finding is not None:
-                raise _core.CannotRun(f"there is no mesh {sizes}: {made.finding['message']}")
-            meshes[sizes] = made.results
-
-        def on_rank(rank: int, _size: int) -> Any:
-            try:
-                return fn(meshes[sizes][rank])
-            except Exception as error:
-                if internals.is_declined(error):
-                    raise _core.Unsupported(f"dispatch: {_headline(error)}") from error
-                raise
-
-        return world.call(on_rank, profile=profile, seed=self.seed, timeout=self._timeout)
-
-
-def _headline(error: BaseException) -> str:
-    first = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first[:300]}".encode(errors="backslashreplace").decode()
+ENDLESS_SECONDS = 10.0
+"""How long the script of an endless call waits for it, if the check itself had no timeout."""
 
 
 def placements_text(tensor: DTensor, mesh: DeviceMesh) -> str | None:
@@ -166,7 +118,7 @@ def _observed(
         return [_result(name, value, mesh) for name, value in results.items()]
 
 
-@dataclass
+@dataclass(eq=False)
 class Code:
     """What `_core.Search` calls."""
 
@@ -189,18 +141,53 @@ class Code:
             drew = not torch.equal(before, torch.get_rng_state())
         except Exception as error:
             self.error = error
-            return _headline(error)
+            return headline(error)
         finally:
             torch.set_rng_state(before)
         return results, "it draws random numbers" if drew else self.unspecified
 
     def sharded(self, trial: _core.Trial) -> Outcome[list[_core.Result]]:
-        if self.meshes.history is not None and trial.precision is None:
-            self.meshes.history.append((self, trial))
+        if trial.precision is None:
+            self.meshes.history.setdefault(self._layout(trial), (self, trial))
+        return self._on(self.meshes, trial)
+
+    def afresh(self, trial: _core.Trial) -> Outcome[list[_core.Result]]:
+        return self._on(self.meshes.afresh(self._layout(trial)), trial)
+
+    def _on(self, meshes: Meshes, trial: _core.Trial) -> Outcome[list[_core.Result]]:
         observe = self.observer(trial)
-        return self.meshes.call(
-            trial.mesh, lambda mesh: _observed(observe, trial, mesh), trial.profile
-        )
+        return meshes.call(trial.mesh, lambda mesh: _observed(observe, trial, mesh), trial.profile)
+
+    def _layout(self, trial: _core.Trial) -> tuple[Any, ...]:
+        """Trials that share it share their plans, or have other dtypes."""
+        inputs = [(tensor.shape, trial.placements(i)) for i, tensor in enumerate(trial.whole)]
+        return self, str([trial.mesh, trial.backward, inputs])
+
+    def _after(self, earlier: Sequence[tuple["Code", _core.Trial]]) -> "Code":
+        def observer(trial: _core.Trial) -> Observer:
+            calls = [code.observer(call.in_precision_of(trial)) for code, call in earlier]
+            return functools.partial(standalone.after, calls, self.observer(trial))
+
+        return replace(self, observer=observer)
+
+    def _with_history(self, trial: _core.Trial, kind: str) -> "Code":
+        """The code after those earlier calls that make it fail."""
+
+        def suffices(calls: Sequence[tuple[Code, _core.Trial]]) -> bool:
+            return _core.kind_afresh(self._after(calls), trial) == kind
+
+        keys = list(self.meshes.history)
+        before = [self.meshes.history[key] for key in keys[: keys.index(self._layout(trial))]]
+        earlier = [(code, call) for code, call in before if call.mesh == trial.mesh]
+        shapes = [tensor.shape for tensor in trial.whole]
+        alike = [each for each in earlier if any(t.shape in shapes for t in each[1].whole)]
+        earlier = alike if suffices(alike) else earlier
+        while middle := len(earlier) // 2:
+            half = next(filter(suffices, (earlier[middle:], earlier[:middle])), None)
+            if half is None:
+                break
+            earlier = half
+        return self._after(earlier)
 
     def script(self, trial: _core.Trial, finding: Finding) -> str:
         """A program for torchrun that shows the finding on Gloo."""
@@ -208,22 +195,30 @@ class Code:
         # Half of the difference that was found, so that rounding does not pass for the fault.
         gap = abs(values[0] - values[1]) / 2 if values else 0.0
         site = finding["site"].partition(":")[0]
-        settings = {
+        settings: dict[str, Any] = {
             "sizes": tuple(trial.mesh),
             "dim_names": self.meshes.dim_names,
             "site": site,
             "gap": gap if math.isfinite(gap) else sys.float_info.max,
         }
+        if site == "timeout":
+            settings["seconds"] = self.meshes.timeout or ENDLESS_SECONDS
+        code = self._with_history(trial, finding["kind"]) if needs_cache(finding) else self
         about = [finding["id"], finding["message"], ""]
         about.append(f"Run: torchrun --standalone --nproc-per-node {math.prod(trial.mesh)} FILE")
         head = "".join(f"# {ascii(line)[1:-1]}".rstrip() + "\n" for line in about)
         bundle = Bundle()
         try:
-            call = bundle.call(standalone.show, (self.observer(trial),), settings)
+            call = bundle.call(standalone.show, (code.observer(trial),), settings)
         except Exception as error:
-            reason = f"The code under test cannot be written into a script. {_headline(error)}"
+            reason = f"The code under test cannot be written into a script. {headline(error)}"
             return f"{head}raise SystemExit({reason!r})\n"
         return f"{head}{bundle.source()}\n\n\n{call}\n"
+
+
+def needs_cache(finding: Finding) -> bool:
+    """Whether it shows only after another call, whose plan DTensor has kept."""
+    return "cache" in finding["site"].partition(":")[2].split("+")
 
 
 @dataclass(frozen=True)

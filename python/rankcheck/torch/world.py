@@ -16,7 +16,7 @@ from rankcheck.reporting import Finding
 from rankcheck.torch import internals, location, patches
 from rankcheck.torch.process_state import ProcessState, flags_restored
 from rankcheck.torch.rank import Rank, Run, running_rank
-from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler
+from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler, Watch
 from rankcheck.torch.store import YieldingStore
 
 T = TypeVar("T")
@@ -93,6 +93,7 @@ class World:
         seed: int = 0,
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
         keep_cases: bool = False,
+        watch: Watch | None = None,
     ) -> Outcome[T]:
         """Runs `fn(rank, world_size)` on every rank, and returns a failure as a finding.
 
@@ -112,7 +113,7 @@ class World:
                     (require_seed(seed) + rank.index) % 2**64, self._environment(rank.index)
                 )
             try:
-                outcome = self._run(fn, run, timeout)
+                outcome = self._run(fn, run, timeout, watch)
             except BaseException:
                 self._scheduler.close()
                 raise
@@ -135,7 +136,9 @@ class World:
             "MASTER_PORT": "29500",
         }
 
-    def _run(self, fn: Callable[[int, int], T], run: Run, timeout: float | None) -> Outcome[T]:
+    def _run(
+        self, fn: Callable[[int, int], T], run: Run, timeout: float | None, watch: Watch | None
+    ) -> Outcome[T]:
         results: dict[int, T] = {}
         errors = run.errors
         # Ranks that failed at different points must still agree on the name of their next group.
@@ -157,11 +160,12 @@ class World:
             except BaseException as error:
                 errors[rank.index] = location.from_users_code(error)
 
-        overdue = self._scheduler.run([functools.partial(job, r) for r in self._ranks], timeout)
+        jobs: list[Callable[[], None]] = [functools.partial(job, rank) for rank in self._ranks]
+        overdue = self._scheduler.run(jobs, timeout, watch)
         outcome: Outcome[T] = Outcome(errors=dict(sorted(errors.copy().items())))
         waits = {rank.index: rank.waiting for rank in self._ranks if rank.waiting}
         if overdue:
-            waits[overdue.rank] = _overdue_wait(overdue, timeout)
+            waits[overdue.rank] = _overdue_wait(overdue)
         thrown = [_describe(rank, error) for rank, error in outcome.errors.items()]
         outcome.finding = run.simulation.judge(thrown, waits)
         if overdue or (len(results) + len(errors) < self.size and self._scheduler.unwind(timeout)):
@@ -184,9 +188,9 @@ class World:
 _NOT_THE_SUBJECTS = (_core.CannotRun, _core.OutOfMemory, KeyboardInterrupt)
 
 
-def _overdue_wait(overdue: Overdue, timeout: float | None) -> tuple[str, str]:
+def _overdue_wait(overdue: Overdue) -> tuple[str, str]:
     place = location.of_stack(overdue.frame) if overdue.frame else "its end"
-    return "timeout", f"is at {place}, and no rank has communicated for {timeout:g} s"
+    return "timeout", f"is at {place}, and {overdue.reason}"
 
 
 def _describe(rank: int, error: BaseException) -> tuple[int, str, str, bool]:

@@ -1,181 +1,151 @@
-"""Finds the op that a finding comes from, and makes one finding of all that share it."""
+"""Finds the op that a finding comes from, and by changing its arguments what the fault needs."""
 
-import contextlib
-import functools
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.distributed as dist
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import Replicate
 
 from rankcheck import _core
 from rankcheck.reporting import Finding
 from rankcheck.torch import internals
 from rankcheck.torch.audit.operators import family
-from rankcheck.torch.observers import Results, Spread, mapped, observe_function
-from rankcheck.torch.trials import Code, Meshes, Observer
+from rankcheck.torch.audit.steps import Step, steps_of
+from rankcheck.torch.audit.watchdog import LOOPS_IN
+from rankcheck.torch.trials import Code, needs_cache
 
-MAX_STEPS = 100
-MAX_EARLIER_CALLS = 40
-_STALE = ", after another call whose plan DTensor has cached"
+STOPPING_KINDS = ("crash", "collective-mismatch", "deadlock")
 _VALUE_KINDS = ("wrong-value", "nonfinite")
 
 
 @dataclass(frozen=True)
 class Cause:
-    rule: str
-    """The op's family; foreach forms have rules of their own."""
-    placement: str
+    op: str
+    """The family of the op that fails by itself, or else what stands for it."""
+    condition: str
     kind: str
+    fault: str
+    """What is broken. Findings that agree in this are one."""
 
 
-def _record_steps(code: Code, trial: _core.Trial) -> list[tuple[Any, Any, list[Spread]]]:
-    """The ops that DTensor is given in a trial, with their arguments as they were at that time."""
-    ranks: dict[int, list[tuple[Any, Any, list[Spread]]]] = {}
-    observe = code.observer(trial)
-
-    def record(op: Any, args: Any, kwargs: Any) -> Any:
-        spreads: list[Spread] = []
-
-        def snapshot(tensor: DTensor) -> Spread:
-            with torch.no_grad():
-                local, whole = internals.local_of(tensor), tensor.full_tensor()
-                copies = [torch.empty(t.shape, dtype=t.dtype).copy_(t) for t in (whole, local)]
-            spreads.append(Spread(copies[0], list(tensor.placements), copies[1:]))
-            return spreads[-1]
-
-        steps = ranks.setdefault(dist.get_rank(), [])
-        arguments = mapped((args, kwargs), DTensor, snapshot) if len(steps) < MAX_STEPS else None
-        if spreads:
-            steps.append((op, arguments, spreads))
-        return op(*args, **kwargs)
-
-    def on_rank(mesh: DeviceMesh) -> None:
-        with internals.Intercepting(record):
-            observe(mesh)
-
-    code.meshes.call(trial.mesh, on_rank, "ideal")
-    shared = list(zip(*(ranks[rank] for rank in sorted(ranks)), strict=False))
-    for first, *others in shared:
-        for _, _, spreads in others:
-            for spread, other in zip(first[2], spreads, strict=False):
-                spread.ranks += other.ranks
-    return [steps[0] for steps in shared]
+def _symptom(kind: str) -> str:
+    if kind in STOPPING_KINDS:
+        return "crash"
+    return "metadata" if kind in ("shape", "dtype") else "values"
 
 
-def _placement_class(spreads: Iterable[Spread]) -> str:
-    ops = {getattr(p, "reduce_op", "") for spread in spreads for p in spread.placements}
-    if ops & {"max", "min"}:
-        return "partial-max-min"
-    return "partial-sum" if any(ops) else "shard"
+class _Experiments:
+    """Whether a step that fails still does so with other arguments."""
+
+    def __init__(self, step: Step, kind: str, code: Code, profile: Any) -> None:
+        self._step, self._kind, self._code, self._profile = step, kind, code, profile
+
+    def _judge(self, step: Step) -> tuple[str | None, list[str]]:
+        return step.kinds(self._code.meshes.afresh(), self._profile)
+
+    def _fails(self, step: Step) -> bool:
+        kind, _ = self._judge(step)
+        return kind is not None and _symptom(kind) == _symptom(self._kind)
+
+    def _passes(self, step: Step) -> bool:
+        kind, notes = self._judge(step)
+        return kind is None and "refused" not in notes
+
+    def _redistribution_changes_a_dtype(self) -> bool:
+        with internals.redistributed_dtypes() as dtypes:
+            self._judge(self._step)
+        return any(before != after for before, after in dtypes)
+
+    def _passes_with_all_dims_named(self) -> bool:
+        step = self._step
+        if step.arguments().get("dim", 0) not in ([], None):
+            return False
+        dims = list(range(step.spreads()[0].whole.ndim))
+        spellings = [dims, 0] if dims == [0] else [dims]
+        return any(self._passes(step.with_argument("dim", named)) for named in spellings)
+
+    def _partial_condition(self, name: str) -> str:
+        step = self._step
+        if step.arguments().get("dtype") and self._passes(step.with_argument("dtype", None)):
+            return f"{name}+dtype"
+        floats = any(spread.whole.is_floating_point() for spread in step.spreads())
+        return f"{name}+integer" if not floats and self._passes(step.in_floats()) else name
+
+    def condition(self) -> str:
+        step, placements = self._step, self._step.placements()
+        if set(placements) == {Replicate()} or self._fails(step.replicated()):
+            return "replicate"
+        reductions = {getattr(placement, "reduce_op", "") for placement in placements} - {""}
+        if self._redistribution_changes_a_dtype():
+            return "redistribution"
+        if reductions:
+            extreme = reductions & {"max", "min"}
+            return self._partial_condition("partial-max-min" if extreme else "partial-sum")
+        if self._passes_with_all_dims_named():
+            return "no-dims"
+        if any(isinstance(placement, internals.StridedShard) for placement in placements):
+            return "strided"
+        return "uneven" if step.uneven_lengths() and not self._fails(step.evened()) else "shard"
 
 
-def _step_observer(op: Any, arguments: Any) -> Callable[[_core.Trial], Any]:
-    def observer(trial: _core.Trial) -> Any:
-        def fresh(tensor: torch.Tensor) -> torch.Tensor:
-            recast = trial.precision and tensor.is_floating_point()
-            return tensor.to(
-                getattr(torch, str(trial.precision)) if recast else tensor.dtype, copy=True
-            )
+def _fault(op: Any, condition: str, kind: str) -> str:
+    """Names what one repair would mend. The table in docs/audit.md gives the reasons."""
+    name, symptom = family(op), _symptom(kind)
+    if condition == "cache":
+        return f"the cache key of {name}"
+    if condition == "redistribution":
+        return "redistribution changes a dtype"
+    if condition == "no-dims":
+        return "a reduction that names no dims"
+    if internals.runs_without_plan(op):
+        return f"{internals.rule_name(op) or name} ignores the placements"
+    if (condition, symptom) == ("replicate", "metadata") and torch.Tag.inplace_view in op.tags:
+        return "an in-place view keeps its old shape"
+    if condition in ("partial-sum", "partial-max-min"):
+        where = name.removeprefix("_foreach_").removeprefix("prims.")
+    else:
+        is_loss = any(argument.name == "reduction" for argument in internals.arguments_of(op))
+        decomposed_loss = is_loss and internals.is_planned_by_decomposition(op)
+        where = internals.rule_name(op) or ("the plan of a loss" if decomposed_loss else name)
+    return f"{where}, {condition}, {symptom}"
 
-        args, kwargs = mapped(
-            arguments,
-            Spread,
-            lambda s: Spread(fresh(s.whole), s.placements, [*map(fresh, s.ranks)]),
-        )
-        return functools.partial(observe_function, fn=op, args=args, kwargs=kwargs)
 
-    return observer
-
-
-def find_cause(code: Code, trial: _core.Trial, finding: Finding) -> Cause:
-    """Judges each op of the shrunk case alone. If none fails so, the subject is the cause."""
-    if finding["cause"] == "backend":
-        return Cause("reduction", "backend", finding["kind"])
-    for op, arguments, spreads in _record_steps(code, trial):
-        search = _core.Search("step", 0, _core.Profile(trial.profile), 0)
-        if search.try_case(Code(code.meshes, _step_observer(op, arguments)), trial.mesh, {}).failed:
-            kind = search.report("", "", lambda *_: "").to_dict()["findings"][0]["kind"]
-            if kind in _VALUE_KINDS:
-                kind = finding["kind"] if finding["kind"] in _VALUE_KINDS else "wrong-value"
-            return Cause(family(op), _placement_class(spreads), kind)
+def cause_without_op(finding: Finding) -> Cause:
+    """For a finding that no single op is known to show."""
     triggers = finding["site"].partition(":")[2].split("+")
-    placement = next((name for name in triggers if name.startswith("partial")), "shard")
+    known = ("cache", "partial-max-min", "partial-sum", "shard")
+    condition = next((name for name in known if name in triggers), "replicate")
     # Ops that leave a tensor which cannot be used fail later, and all with the same words.
     words = re.findall(r"[a-z_]+", finding["message"].partition("Error: ")[2].lower())[:6]
-    return Cause("-".join(words) or finding["subject"], placement, finding["kind"])
+    loop = re.search(rf"{LOOPS_IN}(\w+)", finding["message"])
+    where = loop[1] if loop else "-".join(words) or finding["subject"]
+    fault = f"{where}, {'endless loop' if loop else condition}, {_symptom(finding['kind'])}"
+    return Cause(where, condition, finding["kind"], fault)
 
 
-def _after(earlier: Observer, observe: Observer, mesh: DeviceMesh | None) -> Results:
-    if mesh is not None:
-        with contextlib.suppress(Exception):
-            earlier(mesh)
-    return observe(mesh)
+def find_cause(code: Code, trial: _core.Trial, finding: Finding) -> Cause | str:
+    """Judges each op of the shrunk case alone, and takes the first that fails.
 
-
-def _fails_when_new(code: Code, trial: _core.Trial) -> bool:
-    with contextlib.closing(Meshes(code.meshes.seed)) as meshes:
-        return _core.fails(replace(code, meshes=meshes), trial)
-
-
-def with_history(code: Code, trial: _core.Trial) -> Code:
-    """`code`, or if it fails only on what a cache has kept, the code after a call that fills it."""
-    if _fails_when_new(code, trial):
-        return code
-
-    def layout(of: _core.Trial) -> str:
-        return str([(t.dtype, t.shape, of.placements(i)) for i, t in enumerate(of.whole)])
-
-    shapes = [tensor.shape for tensor in trial.whole]
-    earlier = {
-        (id(other), layout(call)): (other, call)
-        for other, call in code.meshes.history or ()
-        if call.mesh == trial.mesh and any(tensor.shape in shapes for tensor in call.whole)
-    }
-    nearest = sorted(earlier, key=lambda key: key[1] != layout(trial))
-    for other, call in (earlier[key] for key in nearest[:MAX_EARLIER_CALLS]):
-
-        def observer(given: _core.Trial, other: Code = other, call: _core.Trial = call) -> Observer:
-            return functools.partial(_after, other.observer(call), code.observer(given))
-
-        if _fails_when_new(both := replace(code, observer=observer), trial):
-            return both
-    return code
-
-
-def severity(finding: Finding) -> int:
-    """0 for a silent wrong result on ordinary inputs, 1 for a crash or hang, 2 for the rest."""
-    if finding["kind"] in ("crash", "collective-mismatch", "deadlock"):
-        return 1
-    return 2 if finding["kind"] == "nonfinite" or "nan-inf" in finding["site"] else 0
-
-
-def grouped(findings: Iterable[tuple[Finding, Cause]]) -> list[Finding]:
-    """One finding for each cause, the most severe first. Its site names the cause."""
-    groups: dict[Cause, list[Finding]] = {}
-    for finding, cause in findings:
-        groups.setdefault(cause, []).append(finding)
-    chosen: dict[str, Finding] = {}
-    for cause, members in groups.items():
-
-        def preference(found: Finding, cause: Cause = cause) -> tuple[Any, ...]:
-            named = found["subject"].rpartition(".")[2] == cause.rule
-            return found["kind"] != cause.kind, not named, severity(found), len(found["script"])
-
-        best = min(members, key=preference)
-        site = f"{cause.rule}:{cause.placement}"
-        site += "" if cause.kind == best["kind"] or cause.placement == "cache" else f":{cause.kind}"
-        name = f"{best['id'].removesuffix(best['site'])}{site}"
-        chosen[name] = best | {
-            "id": name,
-            "site": site,
-            "message": best["message"] + (_STALE if cause.placement == "cache" else ""),
-            "priority": severity(best) + 1,
-            "count": sum(member["count"] for member in members),
-            "also": sorted({member["subject"] for member in members} - {best["subject"]}),
-        }
-    return sorted(chosen.values(), key=lambda finding: (finding["priority"], finding["id"]))
+    If each is right, and a NaN or Inf follows from what is only a note, it gives that note's kind.
+    """
+    if finding["cause"] == "backend":
+        return Cause("reduction", "backend", finding["kind"], "the backend's reduction")
+    if LOOPS_IN in finding["message"]:
+        return cause_without_op(finding)
+    stale = needs_cache(finding)
+    meshes = code.meshes if stale else code.meshes.afresh()
+    notes: list[str] = []
+    for step in steps_of(code, trial, meshes):
+        kind, noted = step.kinds(meshes, trial.profile)
+        notes += noted
+        if kind is None:
+            continue
+        if kind in _VALUE_KINDS:
+            kind = finding["kind"] if finding["kind"] in _VALUE_KINDS else "wrong-value"
+        condition = "cache" if stale else _Experiments(step, kind, code, trial.profile).condition()
+        return Cause(family(step.op), condition, kind, _fault(step.op, condition, kind))
+    excuses = [kind for kind in notes if kind in ("order-dependent", "signed-zero")]
+    if finding["kind"] == "nonfinite" and excuses and not stale:
+        return excuses[0]
+    return cause_without_op(finding)

@@ -5,13 +5,14 @@ import collections
 import functools
 import gc
 import importlib
+import itertools
+import math
 import os
-import re
 import runpy
-import shlex
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,13 +20,14 @@ import torch
 import rankcheck.torch as rt
 from rankcheck import _core
 from rankcheck.reporting import Finding
-from rankcheck.torch.audit import causes, confirming
-from rankcheck.torch.audit.examination import Effort, Examined, examine
-from rankcheck.torch.audit.forking import Ended, run_forked
+from rankcheck.torch.audit import confirming
+from rankcheck.torch.audit.examination import Effort, examine
+from rankcheck.torch.audit.forking import Task, run_forked
 from rankcheck.torch.audit.operators import Operator, all_operators, select
+from rankcheck.torch.audit.tally import Tally, merged
 from rankcheck.torch.bundling import read_source_of
 
-SECONDS_PER_OPERATOR = 6.0
+MAX_ROUND_SECONDS = 60.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,13 +49,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--confirm", action="store_true", help="run each finding's script on real Gloo processes"
     )
-
-
-def _parse_seconds(text: str) -> float:
-    match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([smh]?)\s*", text)
-    if not match or float(match[1]) == 0:
-        raise _core.BadInput(f"--time: {text!r} is not a time such as 90s, 30m or 2h")
-    return float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600}[match[2]]
 
 
 def _import(name: str) -> None:
@@ -84,20 +79,6 @@ def _prepare_to_fork(operators: Sequence[Operator]) -> None:
 def _show_progress(done: int, total: int, what: str) -> None:
     if sys.stderr.isatty():
         print(f"\r{done} of {total} {what}", end="\n" if done == total else "", file=sys.stderr)
-
-
-def _coverage(operator: Operator, ended: Ended) -> dict[str, Any]:
-    examined: Examined | None = ended.message
-    gaps = [ended.trouble] if ended.trouble else []
-    entry = {"name": operator.name, "opinfo": operator.info is not None, "compared": 0}
-    if examined is None:
-        return entry | {"gaps": gaps, "seconds": 0}
-    summary, notes = examined.report["summary"], examined.report["notes"]
-    compared = summary["passed"] + summary["failed"]
-    if not compared:
-        gaps += [note["message"] for note in notes if note["kind"] == "refused"][:1]
-    gaps += examined.gaps
-    return entry | {"compared": compared, "gaps": gaps, "seconds": round(examined.seconds, 2)}
 
 
 def _confirm(findings: Sequence[Finding], jobs: int) -> dict[str, dict[str, Any]]:
@@ -138,18 +119,31 @@ def _print_summary(audit: Mapping[str, Any], verbose: bool) -> None:
     print()
 
 
-def _merged(operators: Sequence[Operator], ends: Mapping[int, Ended]) -> dict[str, Any]:
-    """The report of the operators that have ended, with one finding for each root cause."""
-    merged = _core.Report("torch-audit")
-    found = []
-    audit: dict[str, Any] = {"torch": str(torch.__version__), "operators": [], "rules": []}
-    for index, ended in sorted(ends.items()):
-        audit["operators"].append(_coverage(operators[index], ended))
-        if (examined := ended.message) is not None:
-            merged.append(_core.Report.from_dict(examined.report))
-            found += [(each, examined.causes[each["id"]]) for each in examined.report["findings"]]
-            audit["rules"] += examined.rules
-    return merged.to_dict() | {"findings": causes.grouped(found), "audit": audit}
+def _examine_all(tallies: Sequence[Tally], first: Effort, jobs: int) -> None:
+    """One round for each operator. Until a set time is up, those where it paid take more turns."""
+    turns: list[tuple[Tally, Effort]] = []
+    tasks: list[Task] = []
+    rounds = {tally: itertools.count(1) for tally in tallies}
+
+    def add(tally: Tally, effort: Effort) -> None:
+        turns.append((tally, effort))
+        tasks.append(functools.partial(examine, tally.operator, effort))
+
+    for tally in tallies:
+        add(tally, first)
+    for done, ended in enumerate(run_forked(tasks, jobs, 180 + 5 * first.seconds), 1):
+        tally, effort = turns[ended.index]
+        tally.add(effort, ended)
+        if time.monotonic() > first.until:
+            tasks.clear()
+        elif ended.crashed and not effort.gentle:
+            add(tally, replace(effort, gentle=True))
+        elif math.isfinite(first.until) and tally.promising:
+            for _ in range(1 if effort.round else math.ceil(jobs / len(tallies))):
+                add(tally, replace(effort, round=next(rounds[tally])))
+        _show_progress(done, len(turns), "rounds")
+    if done < len(turns):
+        _show_progress(done, done, "rounds")
 
 
 def run(options: argparse.Namespace, report: _core.Report) -> None:
@@ -157,35 +151,30 @@ def run(options: argparse.Namespace, report: _core.Report) -> None:
     jobs = len(os.sched_getaffinity(0)) if options.jobs is None else options.jobs
     if jobs < 1:
         raise _core.BadInput(f"--jobs: {jobs} is not a positive number")
-    seconds = None if options.time is None else _parse_seconds(options.time)
+    seconds = None if options.time is None else _core.parse_seconds("--time", options.time)
     for name in options.imports:
         _import(name)
     operators = all_operators()
     if options.op:
         operators = select(operators, [name for names in options.op for name in names.split(",")])
-    effort = Effort(options.seed, SECONDS_PER_OPERATOR, repeats=False)
     command = ["python", "-m", "rankcheck.torch", "audit"]
     command += [f"--seed={options.seed}"] * (options.seed != 0)
     command += [f"--import={name}" for name in options.imports]
-    if seconds is not None:
-        share = seconds * min(jobs, len(operators)) / len(operators)
-        effort = Effort(options.seed, share, repeats=True)
-        command.append(f"--time={share:.3f}s")
+    tallies = [Tally(each, [*command, "--op", each.name]) for each in operators]
     _prepare_to_fork(operators)
-    tasks = [
-        functools.partial(examine, each, effort, shlex.join([*command, "--op", each.name]))
-        for each in operators
-    ]
-    ends: dict[int, Ended] = {}
+    effort = Effort(options.seed)
+    if seconds is not None:
+        # A slow operator may take several times its share, since most take far less.
+        share = min(4 * seconds * jobs / len(operators), MAX_ROUND_SECONDS)
+        effort = Effort(options.seed, max(effort.seconds, share), time.monotonic() + seconds)
     verdicts: dict[str, dict[str, Any]] = {}
     try:
-        for ended in run_forked(tasks, jobs, 180 + 5 * effort.seconds):
-            ends[ended.index] = ended
-            _show_progress(len(ends), len(tasks), "operators")
+        _examine_all(tallies, effort, jobs)
         if options.confirm:
-            verdicts = _confirm(_merged(operators, ends)["findings"], jobs)
+            verdicts = _confirm(merged(tallies)["findings"], jobs)
     finally:
-        contents = _merged(operators, ends)
+        gc.unfreeze()
+        contents = merged(tallies)
         if verdicts:
             contents["audit"]["confirmation"] = verdicts
         report.append(_core.Report.from_dict(contents))

@@ -13,9 +13,11 @@ import time
 from pathlib import Path
 
 from rankcheck.reporting import Finding
+from rankcheck.torch.audit.causes import STOPPING_KINDS
 from rankcheck.torch.audit.forking import FORK, Send
 
-SECONDS = 90
+SECONDS = 180
+_STOPS = ("raises ", "has not ended ")
 
 
 def _run_rank(script: Path, rank: int, size: int, port: int) -> None:
@@ -46,12 +48,13 @@ def confirm(finding: Finding, send: Send) -> None:
             log.read_text(errors="replace") for log in sorted(Path(folder).glob("*.log"))
         )
     faults = [line for line in logs.splitlines() if line.startswith("FAULT")]
-    raised = [line for line in faults if line.partition(": ")[2].startswith("raises ")]
+    raised = [line for line in faults if line.partition(": ")[2].startswith(_STOPS)]
     if finding["kind"] == "crash":
         raised.sort(key=lambda line: not line.startswith(f"FAULT on rank {finding.get('rank')}:"))
-    stops = finding["kind"] in ("crash", "collective-mismatch", "deadlock")
+    stops = finding["kind"] in STOPPING_KINDS
     shown = raised if stops else [line for line in faults if line not in raised]
     # Gloo aborts the process that receives a message of another size.
     if finding["kind"] == "collective-mismatch" and "EnforceNotMet" in logs:
         shown.append("Gloo aborts on a message of the wrong size")
-    send((bool(shown), next(iter(shown or faults or logs.splitlines()[-1:]), "")))
+    silent = f"no rank said anything within {SECONDS} s"
+    send((bool(shown), next(iter(shown or faults or logs.splitlines()[-1:]), silent)))

@@ -16,16 +16,23 @@ from rankcheck import _core
 from rankcheck.reporting import Finding
 from rankcheck.torch import internals, trials
 from rankcheck.torch.audit import preconditions, variants
-from rankcheck.torch.audit.causes import Cause, find_cause, with_history
+from rankcheck.torch.audit.causes import Cause, cause_without_op, find_cause
 from rankcheck.torch.audit.forking import Send
 from rankcheck.torch.audit.operators import Operator, family
 from rankcheck.torch.audit.variants import Variant
+from rankcheck.torch.audit.watchdog import TooSlow, Watchdog
 from rankcheck.torch.checking import Call
-from rankcheck.torch.trials import Code, Meshes
+from rankcheck.torch.meshes import Meshes
+from rankcheck.torch.tensors import from_core
+from rankcheck.torch.trials import Code
 
 MESHES = [(2,), (3,), (2, 2)]
 SHRINK_RUNS = 40
-OVERTIME_SECONDS = 12
+SECONDS_PER_OPERATOR = 6.0
+# After that time: when a running call is given up, when tracing is, and when the process is ended.
+CALL_OVERTIME, TRACE_OVERTIME, PROCESS_OVERTIME = 1.0, 3.0, 4.0
+CALL_SHARE = 0.4
+"""How much of a round's time one call may take."""
 MAX_RESULT_ELEMENTS = 1 << 18
 SHARD_THEMES = ["even", "uneven", "empty"]
 PARTIAL_THEMES = ["sum", "max", "avg", "min"]
@@ -34,10 +41,14 @@ PARTIAL_THEMES = ["sum", "max", "avg", "min"]
 @dataclass(frozen=True)
 class Effort:
     seed: int
-    seconds: float
-    """The processor time after which an operator gets no further layout."""
-    repeats: bool
-    """Whether to go through its calls again and again until then."""
+    seconds: float = SECONDS_PER_OPERATOR
+    """The processor time after which a round gets no further layout."""
+    until: float = math.inf
+    """The same by `time.monotonic`."""
+    round: int = 0
+    """Each draws other layouts and values, and after the first also other samples."""
+    gentle: bool = False
+    """Whether to do without the arguments that tend to crash a native kernel."""
 
 
 @dataclass
@@ -47,10 +58,12 @@ class Examined:
     report: dict[str, Any]
     causes: dict[str, Cause]
     """By the id of a finding."""
-    rules: list[dict[str, Any]]
+    rules: dict[str, dict[str, Any]]
     gaps: list[str]
     """What was not covered, and why."""
     seconds: float
+    promising: bool
+    """Whether a result stayed sharded or Partial, or was wrong, so that another round may pay."""
 
 
 @dataclass
@@ -87,24 +100,65 @@ def _reads_unwritten_memory(variant: Variant) -> bool:
     return False
 
 
+@dataclass(eq=False)
+class _GentleCode(Code):
+    """Rejects NaN, Inf and integers other than the examples', which kernels take for indices."""
+
+    examples: Sequence[_core.Tensor] = ()
+
+    def plain(self, trial: _core.Trial) -> tuple[list[_core.Result], str] | str:
+        for given, example in zip(trial.whole, self.examples, strict=True):
+            tensor = from_core(given)
+            floats = tensor.is_floating_point()
+            if not (tensor.isfinite().all() if floats else tensor.equal(from_core(example))):
+                return "such inputs may crash the kernel"
+        return super().plain(trial)
+
+
+def _make_note(report: dict[str, Any], finding: Finding, kind: str) -> None:
+    name = "/".join(
+        (finding["property"], finding["subject"], kind, finding["cause"], finding["site"])
+    )
+    report["findings"].remove(finding)
+    report["notes"].append(finding | {"id": name, "kind": kind})
+    for summary in (report["summary"], *(subject["summary"] for subject in report["subjects"])):
+        summary["failed"] -= finding["count"]
+        summary["passed"] += finding["count"]
+
+
 class _Examination:
-    def __init__(self, operator: Operator, effort: Effort, command: str) -> None:
-        self._operator, self._effort, self._command = operator, effort, command
-        self._started = time.process_time()
-        self.meshes = Meshes(effort.seed, timeout=None)
-        self.meshes.history = []
-        self._search = _core.Search(operator.name, effort.seed, _core.Profile("nccl"), SHRINK_RUNS)
-        self._random = random.Random(f"{effort.seed} {operator.name}")
+    def __init__(self, operator: Operator, effort: Effort, send: Send) -> None:
+        self._operator, self._effort, self._send = operator, effort, send
+        seed = (effort.seed + effort.round) % 2**64
+        torch.manual_seed(seed)
+        self._seconds = min(effort.seconds, max(0, effort.until - time.monotonic()))
+        self._watchdog = Watchdog(CALL_SHARE * effort.seconds, self._seconds + CALL_OVERTIME)
+        self.meshes = Meshes(seed, timeout=None, watching=self._watchdog.start)
+        self._search = _core.Search(operator.name, seed, _core.Profile("nccl"), SHRINK_RUNS)
+        self._random = random.Random(f"{seed} {operator.name}")
         self._calls: list[_Prepared] = []
-        self._traced: dict[tuple[str, int], tuple[Cause, str]] = {}
+        self._traced: dict[tuple[str, int], tuple[Cause | str, str]] = {}
         self._reached: set[Any] = set()
         self._gaps: dict[str, None] = {}
         self._rules: dict[str, dict[str, Any]] = {}
-        self._causes: dict[str, Cause] = {}
-        self.layouts = 0
+        self._too_slow: set[str] = set()
+        self._promising = False
+        if effort.gentle:
+            self._gaps["run again without NaN, Inf, and made-up integers and scalars"] = None
 
-    def is_over(self) -> bool:
-        return time.process_time() - self._started > self._effort.seconds
+    def _is_over(self) -> bool:
+        if time.process_time() > self._effort.seconds:
+            self._gaps[f"cut short after {self._effort.seconds:g} s; --time goes on"] = None
+        elif self._calls and time.monotonic() > self._effort.until:
+            self._gaps["cut short, since the time was up"] = None
+        else:
+            return False
+        return True
+
+    def _in_order(self, many: Iterable[Variant]) -> list[Variant]:
+        """The first round takes the most useful first, and later ones take any."""
+        many = list(many)
+        return self._random.sample(many, len(many)) if self._effort.round else many
 
     def _prepare(self, variant: Variant) -> _Prepared | None:
         steps, draws = [], []
@@ -132,25 +186,40 @@ class _Examination:
             backward = True
         self._reached.update(op for op, _, _ in steps)
         code = Code(self.meshes, call.observer, unspecified, MAX_RESULT_ELEMENTS)
+        if self._effort.gentle:
+            code = _GentleCode(**vars(code), examples=call.examples)
         if not unspecified and any(preconditions.has_precondition(op) for op, _, _ in steps):
             code.guard = lambda: internals.Intercepting(preconditions.call_if_specified)
         return _Prepared(variant, call, code, backward, steps)
 
     def _prepared(self, many: Iterable[Variant], limit: int) -> list[_Prepared]:
-        return list(itertools.islice(filter(None, map(self._prepare, many)), limit))
+        wanted = itertools.takewhile(lambda _: not self._is_over(), self._in_order(many))
+        return list(itertools.islice(filter(None, map(self._prepare, wanted)), limit))
 
     def _try(self, call: _Prepared, theme: str, leads: _Leads, backward: bool = False) -> None:
-        if self.layouts and self.is_over():
-            if not self._effort.repeats:
-                self._gaps[f"cut short after {self._effort.seconds:g} s; --time goes on"] = None
-            return
-        if backward and not call.backward:
-            return
-        self.layouts += 1
-        self._calls.append(call)
-        progress = self._search.explore_layout(
-            call.code, call.call.examples, MESHES, theme, backward
+        # DTensor tries every way to shard the arguments of an op that it must decompose.
+        sort = (
+            "a backward pass" if backward else "a Partial" if theme in PARTIAL_THEMES else "shards"
         )
+        sort = "nested shards" if theme in ("nested", "mixed") else sort
+        if (backward and not call.backward) or sort in self._too_slow or self._is_over():
+            return
+        self._calls.append(call)
+        try:
+            progress = self._search.explore_layout(
+                call.code, call.call.examples, MESHES, theme, backward
+            )
+        except TooSlow:
+            if not self._is_over():
+                self._too_slow.add(sort)
+                self._gaps[f"DTensor plans a call with {sort} too slowly; --time waits longer"] = (
+                    None
+                )
+            self.send_result()
+            return
+        self._promising |= bool(progress.distributed or progress.failed)
+        if progress.failed:
+            self.send_result()
         leads.compared += progress.compared
         leads.pending |= progress.pending > 0
         if (progress.distributed or progress.failed) and not backward:
@@ -170,15 +239,18 @@ class _Examination:
             self._try(call, theme, leads)
 
     def _tabulate(self, call: _Prepared, leads: _Leads) -> None:
-        if len(call.call.examples) != 1 or not leads.themes & {"max", "min"} or self.is_over():
+        if len(call.call.examples) != 1 or not leads.themes & {"max", "min"} or self._is_over():
             return
-        for dtype, op in itertools.product(("bfloat16", "float16"), ("max", "min")):
-            self._calls.append(call)
-            if rule := self._search.tabulate(call.code, dtype, op):
-                rule = {"op": self._operator.name, "arguments": call.variant.settings(), **rule}
-                self._rules[f"{rule['arguments']} {dtype} {op}"] = rule
+        with contextlib.suppress(TooSlow):
+            for dtype, op in itertools.product(("bfloat16", "float16"), ("max", "min")):
+                self._calls.append(call)
+                if rule := self._search.tabulate(call.code, dtype, op):
+                    rule = {"op": self._operator.name, "arguments": call.variant.settings(), **rule}
+                    self._rules[f"{rule['arguments']} {dtype} {op}"] = rule
 
     def _vary_scalars(self, calls: Sequence[_Prepared], leads: _Leads, limit: int) -> None:
+        if self._effort.gentle or self._is_over():
+            return
         own = {family(overload) for overload in self._operator.overloads}
         steps = {
             op: (args, kwargs)
@@ -191,7 +263,7 @@ class _Examination:
                 self._follow(call, leads)
                 self._tabulate(call, leads)
 
-    def examine_samples(self, send: Send) -> None:
+    def examine_samples(self) -> None:
         info = self._operator.info
         dtypes = [torch.float32, *variants.OTHER_DTYPES]
         calls: list[_Prepared] = []
@@ -214,12 +286,12 @@ class _Examination:
         for theme in ("avg", "min", "nested"):
             if theme != "nested" or leads.themes:
                 self._try(calls[0], theme, leads)
-        send(self.result())
+        self.send_result()
         if not leads.themes:
             return
         self._tabulate(calls[0], leads)
         self._vary_scalars(calls, leads, 8)
-        others = [variants.samples_of(info, dtype)[:1] for dtype in dtypes]
+        others = [self._in_order(variants.samples_of(info, dtype))[:1] for dtype in dtypes]
         others += [list(variants.other_forms(info, calls[0].variant))]
         for call in self._prepared(itertools.chain(*others), 8) + calls[1:] * leads.pending:
             self._follow(call, leads)
@@ -232,7 +304,7 @@ class _Examination:
     def examine_overloads(self) -> None:
         """Those that have a rule, and that no sample has reached."""
         for overload in self._operator.overloads:
-            if overload in self._reached and not (self._effort.repeats and not self._operator.info):
+            if overload in self._reached or self._is_over():
                 continue
             variant = variants.generic_call(overload)
             call = self._prepare(variant) if variant else None
@@ -250,44 +322,49 @@ class _Examination:
                 for other in self._prepared([variants.in_dtype(call.variant, torch.int64)], 1):
                     self._follow(other, leads)
 
-    def _trace(self, source: int, trial: _core.Trial, finding: Finding) -> tuple[Cause, str]:
-        """The root cause and the script."""
-        call = self._calls[source]
-        code = with_history(call.code, trial)
-        cause = find_cause(call.code, trial, finding)
-        if code is not call.code:
-            cause = Cause(cause.rule, "cache", "wrong-value")
-        return cause, code.script(trial, finding)
+    def _trace(self, source: int, trial: _core.Trial, finding: Finding) -> tuple[Cause | str, str]:
+        """The root cause or the kind of note that it is, and the script."""
+        code = self._calls[source].code
+        try:
+            return find_cause(code, trial, finding), code.script(trial, finding)
+        except TooSlow:
+            self._gaps["a finding was not traced to its op in time; --time goes on"] = None
+            # Without its triggers, the script is written with no further call.
+            bare = finding | {"site": finding["site"].partition(":")[0]}
+            return cause_without_op(finding), code.script(trial, bare)
 
-    def result(self) -> Examined:
+    def send_result(self) -> None:
+        """All that it has found so far."""
+        causes: dict[str, Cause | str] = {}
+
         def script(source: int, trial: _core.Trial, finding: Finding) -> str:
             found = finding["id"], source
             if found not in self._traced:
                 self._traced[found] = self._trace(source, trial, finding)
-            self._causes[finding["id"]], text = self._traced[found]
+            causes[finding["id"]], text = self._traced[found]
             return text
 
-        report = self._search.report(self._operator.name, self._command, script)
-        seconds = time.process_time() - self._started
-        rules = list(self._rules.values())
-        return Examined(report.to_dict(), self._causes, rules, list(self._gaps), seconds)
+        self._watchdog.deadline = self._seconds + TRACE_OVERTIME
+        report = self._search.report(self._operator.name, "", script).to_dict()
+        self._watchdog.deadline = self._seconds + CALL_OVERTIME
+        for finding in list(report["findings"]):
+            if isinstance(kind := causes[finding["id"]], str):
+                _make_note(report, finding, kind)
+        faults = {name: cause for name, cause in causes.items() if isinstance(cause, Cause)}
+        gaps, seconds = list(self._gaps), time.process_time()
+        self._send(Examined(report, faults, self._rules, gaps, seconds, self._promising))
 
 
-def examine(operator: Operator, effort: Effort, command: str, send: Send) -> None:
-    """Sends what it has found so far, and at the end all of it."""
-    # Planning one call can take minutes, or never end.
-    limit = math.ceil(effort.seconds) + OVERTIME_SECONDS
+def examine(operator: Operator, effort: Effort, send: Send) -> None:
+    """One round, in a new process. It sends what it has found so far, and at the end all of it."""
+    # Nothing else ends a native kernel.
+    limit = math.ceil(effort.seconds + PROCESS_OVERTIME)
     resource.setrlimit(resource.RLIMIT_CPU, (limit, limit + 1))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    torch.manual_seed(effort.seed)
-    internals.share_result_metadata()
-    examination = _Examination(operator, effort, command)
+    internals.share_planning()
+    examination = _Examination(operator, effort, send)
     with trials.searching(examination.meshes):
-        while True:
-            before = examination.layouts
-            if operator.info is not None:
-                examination.examine_samples(send)
-            examination.examine_overloads()
-            send(examination.result())
-            if not effort.repeats or examination.is_over() or examination.layouts == before:
-                return
+        if operator.info is not None:
+            examination.examine_samples()
+        examination.examine_overloads()
+        examination.send_result()

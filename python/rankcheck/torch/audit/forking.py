@@ -16,6 +16,7 @@ Send = Callable[[Any], None]
 Task = Callable[[Send], None]
 
 FORK = multiprocessing.get_context("fork")
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
 
 
 @dataclass
@@ -25,12 +26,15 @@ class Ended:
     """The last that the task sent."""
     trouble: str = ""
     """Why it did not run to its end."""
+    crashed: bool = False
+    """Whether native code brought its process down."""
 
 
 def _serve(task: Task, connection: Connection) -> None:
     os.setpgid(0, 0)
-    # PyTorch's native code warns of odd inputs by the thousand.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    # Native code warns of odd inputs by the thousand.
+    for descriptor in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     try:
         task(lambda message: connection.send(("message", message)))
     except Exception as error:
@@ -55,15 +59,18 @@ def _trouble(process: BaseProcess) -> str:
 
 
 def run_forked(tasks: Sequence[Task], jobs: int, seconds: float) -> Iterator[Ended]:
-    """Gives each task's end as it comes. A task is killed after `seconds`."""
-    waiting = list(enumerate(tasks))[::-1]
+    """Gives each task's end as it comes. A task is killed after `seconds`.
+
+    At each end, the caller may add to `tasks`, or empty it so that no more start.
+    """
+    started = 0
     running: dict[Any, tuple[BaseProcess, Ended, float]] = {}
     try:
-        while waiting or running:
-            while waiting and len(running) < jobs:
-                index, task = waiting.pop()
+        while started < len(tasks) or running:
+            while started < len(tasks) and len(running) < jobs:
+                index, started = started, started + 1
                 receiver, sender = FORK.Pipe(duplex=False)
-                child = FORK.Process(target=_serve, args=(task, sender))
+                child = FORK.Process(target=_serve, args=(tasks[index], sender))
                 sys.stdout.flush()
                 child.start()
                 sender.close()
@@ -76,6 +83,7 @@ def run_forked(tasks: Sequence[Task], jobs: int, seconds: float) -> Iterator[End
                         setattr(ended, *receiver.recv())
                         continue
                     ended.trouble = ended.trouble or _trouble(process)
+                    ended.crashed = -(process.exitcode or 0) in _CRASHES
                 elif time.monotonic() < deadline:
                     continue
                 else:

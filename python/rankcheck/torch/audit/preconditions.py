@@ -5,23 +5,47 @@ from typing import Any
 import torch
 
 from rankcheck.torch import internals
+from rankcheck.torch.audit.operators import family
 
 _SORTED = ("boundaries", "sorted_sequence")
+_PER_CHANNEL = ("weight", "bias", "running_mean", "running_var")
+_NOT_IN_LAPACK = ("linalg_vector_norm", "linalg__powsum", "linalg_cross")
+
+
+def _names(op: Any) -> list[str]:
+    return [argument.name for argument in internals.arguments_of(op)]
+
+
+def _calls_lapack(op: Any) -> bool:
+    return family(op).lstrip("_").startswith("linalg_") and family(op) not in _NOT_IN_LAPACK
 
 
 def has_precondition(op: Any) -> bool:
     return (
         op is internals.CAST
         or torch.Tag.nondeterministic_seeded in op.tags
-        or any(a.name in _SORTED for a in internals.arguments_of(op))
+        or _calls_lapack(op)
+        or not {*_SORTED, "running_mean"}.isdisjoint(_names(op))
     )
 
 
+def _require_tensors(op: Any, args: Any) -> None:
+    names = _names(op)
+    for name, value in zip(names, args, strict=False):
+        if not isinstance(value, torch.Tensor):
+            continue
+        if name in _SORTED and not (value[..., :-1] <= value[..., 1:]).all():
+            raise ValueError(f"{name} is not sorted")
+        if _calls_lapack(op) and not value.isfinite().all():
+            raise ValueError("LAPACK promises nothing for NaN and Inf")
+        # These kernels read past the end of a tensor that is too short.
+        if "running_mean" in names and name in _PER_CHANNEL and value.shape != args[0].shape[1:2]:
+            raise ValueError(f"{name} does not have one element for each channel")
+
+
 def call_if_specified(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Raises for an unsorted sequence to search, a cast out of range, and a random result."""
-    for argument, value in zip(internals.arguments_of(op), args, strict=False):
-        if argument.name in _SORTED and not (value[..., :-1] <= value[..., 1:]).all():
-            raise ValueError(f"{argument.name} is not sorted")
+    """Raises for such arguments, as for a cast out of range, and for a random result."""
+    _require_tensors(op, args)
     target = kwargs.get("dtype")
     if op is internals.CAST and args[0].is_floating_point() and target not in (None, torch.bool):
         is_integer = not (target.is_floating_point or target.is_complex)
