@@ -157,6 +157,14 @@ MeshDims mesh_dims(const Placements& placements, Placement::Kind kind) {
   return dims;
 }
 
+int64_t degree_along(const Placements& placements, const Mesh& mesh, int dim) {
+  int64_t degree = 1;
+  for (int mesh_dim = 0; mesh_dim < mesh.ndim(); ++mesh_dim) {
+    if (placements[mesh_dim].shards(dim)) degree *= mesh.size(mesh_dim);
+  }
+  return degree;
+}
+
 Placements without_partials(Placements placements) {
   std::replace_if(placements.begin(), placements.end(), std::mem_fn(&Placement::is_partial),
                   Placement::replicate());

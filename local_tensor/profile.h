@@ -26,6 +26,12 @@ struct Arithmetic {
   /// A computed NaN below float64 has every exponent and mantissa bit set.
   bool all_ones_nan = false;
 
+  /// Whether each term is multiplied by a scalar before it is added.
+  bool premultiplies(ReduceOp op, DType dtype) const {
+    return op == ReduceOp::premul_sum ||
+           (op == ReduceOp::avg && is_floating(dtype) && average_premultiplies);
+  }
+
   friend bool operator==(const Arithmetic&, const Arithmetic&) = default;
 };
 

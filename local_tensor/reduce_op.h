@@ -17,7 +17,6 @@ inline constexpr std::array<std::string_view, 6> reduce_op_names = {"sum", "max"
 constexpr std::string_view name(ReduceOp op) { return reduce_op_names[static_cast<size_t>(op)]; }
 
 inline ReduceOp parse_reduce_op(std::string_view text) {
-  if (fold_name(text) == "product") return ReduceOp::prod;
   return static_cast<ReduceOp>(find_name("op", text, reduce_op_names));
 }
 

@@ -192,8 +192,7 @@ Reducer::Reducer(const Arithmetic& arithmetic, DType dtype, Reduction reduction,
     : settings_{arithmetic},
       dtype_(dtype),
       op_(reduction.op),
-      premultiplies_(op_ == ReduceOp::premul_sum || (op_ == ReduceOp::avg && is_floating(dtype) &&
-                                                     arithmetic.average_premultiplies)) {
+      premultiplies_(arithmetic.premultiplies(op_, dtype)) {
   if (op_ == ReduceOp::prod) step_ = Step::multiply;
   if (op_ == ReduceOp::min) step_ = Step::min;
   if (op_ == ReduceOp::max) step_ = Step::max;

@@ -84,8 +84,7 @@ std::optional<ReductionSite> site_where_order_shows(const Arithmetic& arithmetic
       call.input.numel() == 0 || (selects && arithmetic.min_max != NanRule::keep_own)) {
     return std::nullopt;
   }
-  const bool premultiplied =
-      op == ReduceOp::premul_sum || (op == ReduceOp::avg && arithmetic.average_premultiplies);
+  const bool premultiplied = arithmetic.premultiplies(op, dtype);
   return ReductionSite{call.collective,   group,     call.input.numel(),
                        size_bytes(dtype), call.root, premultiplied}
       .key();

@@ -60,7 +60,7 @@ struct Element {
   Bits bits;
 };
 
-/// A few rows of text. The first column lists ranks.
+/// A few rows of text.
 struct Table {
   std::vector<std::string> columns;
   std::vector<std::vector<std::string>> rows;

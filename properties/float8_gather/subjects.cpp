@@ -68,9 +68,7 @@ QuantizedShard quantize_aligned(Rank& rank, const ShardedTensor& weight, const R
   const Layout first = local_layout(scales.shape, rank.mesh(), scales.placements, 0);
   scales.shape[dim] = round_up(first.shape[dim], 128);
   scales.local = resize_along(scales.local, dim, scales.shape[dim]);
-  for (int mesh_dim = 0; mesh_dim < rank.mesh().ndim(); ++mesh_dim) {
-    if (scales.placements[mesh_dim].shards(dim)) scales.shape[dim] *= rank.mesh().size(mesh_dim);
-  }
+  scales.shape[dim] *= degree_along(scales.placements, rank.mesh(), dim);
   return quantized;
 }
 

@@ -20,14 +20,6 @@ bool can_be_partial(DType dtype, ReduceOp op) {
   return is_floating(dtype) ? !is_float8(dtype) : op == ReduceOp::sum && dtype != DType::boolean;
 }
 
-int64_t degree_along(const Placements& placements, const Mesh& mesh, int dim) {
-  int64_t degree = 1;
-  for (int mesh_dim = 0; mesh_dim < mesh.ndim(); ++mesh_dim) {
-    if (placements[mesh_dim].shards(dim)) degree *= mesh.size(mesh_dim);
-  }
-  return degree;
-}
-
 class LayoutDrawer {
  public:
   LayoutDrawer(Draw& draw, Theme theme, Case& drawn)

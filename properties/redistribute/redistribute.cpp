@@ -30,14 +30,8 @@ Output redistribute_padded(Rank& rank, const Case& given, std::span<const Tensor
   const auto& to = given.args.get<Placements>("to");
   Shape padded = input.shape;
   for (int dim = 0; dim < std::ssize(padded); ++dim) {
-    int64_t multiple = 1;
-    for (const Placements* placements : {&input.placements, &to}) {
-      int64_t degree = 1;
-      for (int mesh_dim = 0; mesh_dim < rank.mesh().ndim(); ++mesh_dim) {
-        if ((*placements)[mesh_dim].shards(dim)) degree *= rank.mesh().size(mesh_dim);
-      }
-      multiple = std::lcm(multiple, degree);
-    }
+    const int64_t multiple = std::lcm(degree_along(input.placements, rank.mesh(), dim),
+                                      degree_along(to, rank.mesh(), dim));
     padded[dim] = round_up(padded[dim], multiple);
   }
   const Layout layout = local_layout(padded, rank.mesh(), input.placements, rank.index());
