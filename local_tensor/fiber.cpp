@@ -23,6 +23,9 @@
 namespace rankcheck {
 namespace {
 
+/// With room to stagger the tops of the stacks.
+constexpr size_t mapped_stack_bytes = fiber_stack_bytes + 4096;
+
 /// Mapping a stack and its guard costs more than a small case, so stacks are kept for reuse.
 class StackPool {
  public:
@@ -30,14 +33,14 @@ class StackPool {
   StackPool(const StackPool&) = delete;
   StackPool& operator=(const StackPool&) = delete;
   ~StackPool() {
-    for (char* bottom : free_) munmap(bottom - guard_bytes, guard_bytes + fiber_stack_bytes);
+    for (char* bottom : free_) munmap(bottom - guard_bytes, guard_bytes + mapped_stack_bytes);
   }
 
   char* take() {
     if (free_.empty()) return map_stack();
     char* bottom = free_.back();
     free_.pop_back();
-    RANKCHECK_UNDER_ASAN(__asan_unpoison_memory_region(bottom, fiber_stack_bytes));
+    RANKCHECK_UNDER_ASAN(__asan_unpoison_memory_region(bottom, mapped_stack_bytes));
     return bottom;
   }
 
@@ -47,12 +50,12 @@ class StackPool {
   static constexpr size_t guard_bytes = size_t{64} << 10;
 
   static char* map_stack() {
-    void* memory = mmap(nullptr, guard_bytes + fiber_stack_bytes, PROT_NONE,
+    void* memory = mmap(nullptr, guard_bytes + mapped_stack_bytes, PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (memory != MAP_FAILED) {
       char* bottom = static_cast<char*>(memory) + guard_bytes;
-      if (mprotect(bottom, fiber_stack_bytes, PROT_READ | PROT_WRITE) == 0) return bottom;
-      munmap(memory, guard_bytes + fiber_stack_bytes);
+      if (mprotect(bottom, mapped_stack_bytes, PROT_READ | PROT_WRITE) == 0) return bottom;
+      munmap(memory, guard_bytes + mapped_stack_bytes);
     }
     throw OutOfMemory("no memory for another rank's stack; see `ulimit -v` and vm.max_map_count");
   }
@@ -69,7 +72,7 @@ struct PooledStack {
   boost::context::stack_context allocate() const {
     boost::context::stack_context context;
     // Stacks that all began on a page boundary would compete for the same few cache sets.
-    context.size = fiber_stack_bytes - reinterpret_cast<uintptr_t>(bottom) / (64 << 10) % 16 * 256;
+    context.size = mapped_stack_bytes - reinterpret_cast<uintptr_t>(bottom) / (64 << 10) % 16 * 256;
     context.sp = bottom + context.size;
     return context;
   }
@@ -85,7 +88,7 @@ Fiber::~Fiber() { invariant(!paused(), "a fiber ends before it is destroyed"); }
 void Fiber::start(std::function<void()> body) {
   body_ = std::move(body);
   char* bottom = stack_pool.take();
-  inner_stack_ = {bottom, fiber_stack_bytes};
+  inner_stack_ = {bottom, mapped_stack_bytes};
   inner_ = {std::allocator_arg, PooledStack{bottom}, [this](boost::context::fiber&& outer) {
               RANKCHECK_UNDER_ASAN(__sanitizer_finish_switch_fiber(nullptr, &outer_stack_.bottom,
                                                                    &outer_stack_.size));
