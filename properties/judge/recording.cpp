@@ -8,8 +8,10 @@ namespace rankcheck {
 void compare_recording(const Property& property, const Case& given,
                        const std::vector<Output>& outputs, const Outcome& outcome,
                        Verdict& verdict) {
-  const bool reduced_float64 = std::ranges::any_of(outcome.trace, [](const TraceEntry& entry) {
-    return reduces(entry.collective) && entry.dtype == DType::float64;
+  const bool computed_float64 = std::ranges::any_of(outcome.trace, [](const TraceEntry& entry) {
+    const ReduceOp op = entry.reduction.op;
+    return reduces(entry.collective) && entry.dtype == DType::float64 && op != ReduceOp::min &&
+           op != ReduceOp::max;
   });
   for (int rank = 0; rank < given.mesh.world_size(); ++rank) {
     const Tensor& recorded = given.outputs[rank];
@@ -22,7 +24,8 @@ void compare_recording(const Property& property, const Case& given,
       return verdict.add(std::move(found));
     }
     const auto any_nan_at = [&](int64_t index) {
-      if (reduced_float64) return is_nan(recorded.dtype(), recorded.bits(index));
+      if (computed_float64 && recorded.dtype() == DType::float64)
+        return is_nan(DType::float64, recorded.bits(index));
       return !given.any_nan_outputs.empty() &&
              std::binary_search(given.any_nan_outputs[rank].begin(),
                                 given.any_nan_outputs[rank].end(), index);

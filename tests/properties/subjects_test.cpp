@@ -87,6 +87,13 @@ TEST(Recording, AFloat64ReductionMayHaveKeptAnotherNanButNoNumber) {
             "backend-mismatch/backend");
 }
 
+TEST(Recording, AFloat64MaximumKeepsTheBitsOfItsNan) {
+  const std::string max =
+      reduction("max", "float64", R"([["nan"], [1]])", "ideal") + R"(, "outputs": )";
+  EXPECT_EQ(outcome_of(verdict_of(max + R"([["0xfff8000000000001"], ["nan"]])")),
+            "backend-mismatch/backend");
+}
+
 TEST(Recording, AnExpectedFindingDoesNotHideAMismatch) {
   const std::string faulty =
       pending("keep-partial", "max", R"([["nan"], [5]])", R"("op": "nan_to_num")") +
