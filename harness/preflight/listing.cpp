@@ -17,8 +17,9 @@ std::optional<bool> names_floats(std::string_view dtype) {
   const auto starts = [&](std::string_view start) { return folded.starts_with(start); };
   if (std::ranges::any_of(std::array{"f", "bf", "half", "double", "e4m3", "e5m2"}, starts))
     return true;
-  constexpr std::array others = {"i",    "u",     "bool", "long",   "short",
-                                 "qint", "quint", "c64",  "complex"};
+  constexpr std::array others = {"i",       "u",     "bool", "long",    "short",
+                                 "qint",    "quint", "c64",  "complex", "cfloat",
+                                 "cdouble", "chalf", "byte", "char",    "bits"};
   return std::ranges::any_of(others, starts) ? std::optional(false) : std::nullopt;
 }
 

@@ -386,3 +386,11 @@ def test_merged_reports_keep_no_answer_that_holds_for_only_one(tmp_path):
     result, merged = run_reporting(tmp_path, "report", reports[5], reports[8], reports[8])
     assert result.returncode == 1
     assert "preflight" not in merged
+
+
+def test_every_dtype_of_pytorch_that_is_no_real_float_is_skipped(tmp_path):
+    names = ["bits8", "byte", "char", "short", "cfloat", "cdouble", "chalf", "quint4x2"]
+    shapes = {name: {"shape": [5, 3], "dtype": f"torch.{name}"} for name in names}
+    model = write_shapes(tmp_path, {"w": [4, 4], **shapes})
+    _, report = run_reporting(tmp_path, "preflight", model, "--world", 2)
+    assert report["preflight"]["model"]["skipped"] == len(names)
