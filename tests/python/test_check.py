@@ -5,6 +5,7 @@ import functools
 import types
 import warnings
 
+import numpy
 import pytest
 import torch
 import torch.distributed as dist
@@ -91,7 +92,21 @@ class Holder:
         self.me, self.layers = self, [types.SimpleNamespace(value=value)]
 
 
-@pytest.mark.parametrize("wrap", [Holder, torch.Tensor.numpy, lambda x: iter([x])])
+class Slotted:
+    __slots__ = ("_hidden",)
+
+
+class Callable(Slotted):
+    __slots__ = ("labels",)
+
+    def __init__(self, value):
+        self._hidden, self.labels = value, numpy.array(["a"])
+
+    def __call__(self):
+        return self._hidden
+
+
+@pytest.mark.parametrize("wrap", [Holder, Callable, torch.Tensor.numpy, lambda x: iter([x])])
 def test_a_result_is_compared_however_it_is_wrapped(wrap):
     def total(x, held):
         return wrap((held(x).to_local() if isinstance(x, DTensor) else x).nan_to_num().max())

@@ -135,6 +135,20 @@ def test_a_hard_exit_ends_only_its_rank(command):
     assert "SystemExit: 4" in command("import os\nos._exit(4)", "--world 2")[1]
 
 
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [
+        ("os._exit(1)\nexcept SystemExit: pass", "crash"),
+        ("os._exit(0)\nfinally: dist.barrier()", "deadlock"),
+    ],
+)
+def test_a_hard_exit_cannot_be_caught(command, ending, kind):
+    source = f"{UNEVEN}import os\ntry: dist.get_rank() == 1 and {ending}"
+    status, out, _ = command(source, "--world 2")
+    assert status == 1
+    assert f"error[{kind}]" in out
+
+
 def test_a_script_cannot_replace_the_process(command):
     status, _, err = command("import os\nos.execvp('false', ['false'])", "--world 2")
     assert status == 3
@@ -165,6 +179,7 @@ def test_shapes_that_gloo_rejects_at_one_world_size_fail_the_run(command):
     status, out, _ = command(source, "--world 2..3 --profile gloo")
     assert status == 1
     assert out.endswith("1 passed, 1 failed, 0 skipped\n")
+    assert "torch-run/train.py/crash/backend/all_gather" in out
 
 
 def test_a_shared_module_is_imported_once(command, tmp_path, monkeypatch):

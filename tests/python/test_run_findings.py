@@ -287,6 +287,7 @@ def test_a_world_goes_on_after_a_failed_call():
     assert [thread for _, thread in first] == [thread for _, thread in second]
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_a_function_whose_call_runs_nothing_is_refused():
     def generator(rank, size):
         yield
@@ -294,7 +295,7 @@ def test_a_function_whose_call_runs_nothing_is_refused():
     async def coroutine(rank, size):
         pass
 
-    for lazy in (generator, coroutine):
+    for lazy in (generator, coroutine, lambda *place: generator(*place)):
         with pytest.raises(TypeError, match="runs none of its code"):
             rt.run(lazy, 2)
 

@@ -26,6 +26,10 @@ _OPS = {
 }
 
 
+class RejectedByGloo(_core.BadInput, RuntimeError):
+    """Arguments that another backend would take. PyTorch raises RuntimeError for them."""
+
+
 def _only_gloo_has(collective: str, what: str, remedy: str = "") -> Exception:
     """Under `gloo` the lack is the simulator's, and no fault of the caller."""
     if current_rank().run.profile.base == "gloo":
@@ -75,6 +79,8 @@ class SimulatedGroup(internals.GroupBase):
                 "modules that were imported before the run, so keep groups and meshes out of their "
                 "globals and caches, or import those modules inside the function"
             )
+        if rank.hard_exit:
+            raise rank.hard_exit
         return rank.run.simulation
 
     def _post(
@@ -132,7 +138,7 @@ class SimulatedGroup(internals.GroupBase):
     def _require_alike_on_gloo(self, collective: str, tensors: Tensors) -> None:
         if self._is_gloo() and len({tensor.shape for tensor in tensors}) > 1:
             shapes = [list(tensor.shape) for tensor in tensors]
-            raise RuntimeError(f"{collective}: Gloo needs tensors of one shape, not {shapes}")
+            raise RejectedByGloo(f"{collective}: Gloo needs tensors of one shape, not {shapes}")
 
     def _require_rows_on_gloo(
         self, collective: str, whole: torch.Tensor, part: torch.Tensor
@@ -141,7 +147,7 @@ class SimulatedGroup(internals.GroupBase):
         if not self._is_gloo() or whole.numel() != self._size * part.numel():
             return
         if part.ndim == 0 or whole.shape != (self._size * len(part), *part.shape[1:]):
-            raise RuntimeError(
+            raise RejectedByGloo(
                 f"{collective}: Gloo joins parts along dim 0, so {self._size} of shape "
                 f"{list(part.shape)} do not make {list(whole.shape)}"
             )
@@ -285,7 +291,7 @@ class SimulatedGroup(internals.GroupBase):
         if tag == 0 or not self._is_gloo():
             return self._group
         if tag < 0:
-            raise RuntimeError(f"send_receive: Gloo takes no negative tag, such as {tag}")
+            raise RejectedByGloo(f"send_receive: Gloo takes no negative tag, such as {tag}")
         return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:

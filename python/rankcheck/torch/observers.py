@@ -4,11 +4,13 @@ Each observer returns its results by name. Scripts contain this source, so it us
 """
 
 import copy
+import inspect
 import math
 import tempfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -60,21 +62,26 @@ def mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
 def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, Mapping):
         return value.items()
-    if isinstance(value, str | bytes | DeviceMesh) or callable(value):
+    if isinstance(value, str | bytes | type | ModuleType | DeviceMesh | nn.Module):
         return ()
+    if inspect.isroutine(value):
+        return ()
+    if hasattr(value, "__array_interface__"):
+        return [("items", value.tolist())]
     if hasattr(value, "__dataclass_fields__"):
         return ((field, getattr(value, field)) for field in value.__dataclass_fields__)
     if isinstance(value, Sequence | Iterator):
         return enumerate(value)
-    names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
-    return ((name, getattr(value, name, None)) for name in names if not name.startswith("_"))
+    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
+    parts = {name: getattr(value, name, None) for name in (*getattr(value, "__dict__", ()), *slots)}
+    return [(n, part) for n, part in parts.items() if torch.is_tensor(part) or n[0] != "_"]
 
 
 def named(name: str, value: Any, within: tuple[int, ...] = ()) -> Results:
     """The tensors and numbers in `value`, as `name`, `name[0]` or `name[key]`."""
     if isinstance(value, torch.Tensor | bool | int | float | complex):
         return {name: value}
-    if hasattr(value, "__array_interface__"):
+    if getattr(getattr(value, "dtype", None), "kind", "?") in "biufc":
         return {name: torch.tensor(value.copy())}
     results: Results = {}
     for key, item in () if id(value) in within else _parts(value):

@@ -68,8 +68,10 @@ def _register_at_exit(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _exit(status: int) -> NoReturn:
     """Ends the rank, where the real one would end all ranks and the harness with them."""
-    current_rank().at_exit.clear()
-    raise SystemExit(status)
+    rank = current_rank()
+    rank.at_exit.clear()
+    rank.hard_exit = rank.hard_exit or SystemExit(status)
+    raise rank.hard_exit
 
 
 def _no_new_program() -> CannotRun:

@@ -60,6 +60,8 @@ class Rank:
         self.has_ready_made_group = False
         """Whether its default group is still the one that the world made for it."""
         self.at_exit: list[Callable[[], object]] = []
+        self.hard_exit: SystemExit | None = None
+        """Set by `os._exit`, after which the rank makes no call, whatever catches the exception."""
         self._tags = tags
         self._work_numbers = itertools.count()
         self._blocked: dict[_core.Request, list[_Numbered]] = {}

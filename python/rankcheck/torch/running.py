@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,8 +17,6 @@ from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, Outcome, ProfileLike,
 T = TypeVar("T")
 Place = tuple[str, int]
 """Where code is: a file, and a line in it or 0."""
-
-_LAZY_KINDS = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 
 @dataclass(frozen=True)
@@ -134,10 +132,6 @@ def run(
     __tracebackhide__ = True
     if not callable(fn):
         raise TypeError(f"run needs a function of (rank, world_size), not {fn!r}")
-    if any(is_lazy(fn) for is_lazy in _LAZY_KINDS):
-        raise TypeError(
-            f"calling {qualified_name(fn)} runs none of its code: it yields or is async"
-        )
     if trace is not None:
         require_trace_file(os.fspath(trace))
     how = Launch(
@@ -152,6 +146,10 @@ def run(
     )
     report = _core.Report("torch-run", how.seed)
     outcome = launch(fn, how, report)
+    if any(
+        isinstance(result, Generator | Coroutine | AsyncGenerator) for result in outcome.results
+    ):
+        raise TypeError(f"calling {how.subject} runs none of its code: it yields or is async")
     if trace is not None:
         write_trace(os.fspath(trace), outcome.cases)
     conclude(report, first_error(outcome))

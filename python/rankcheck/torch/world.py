@@ -9,11 +9,11 @@ from typing import Any, Generic, Self, TypeVar
 import torch
 import torch.distributed as dist
 
-import rankcheck.torch.group  # noqa: F401  (It registers the backend.)
 from rankcheck import _core
 from rankcheck.arguments import require_seed, require_world_size
 from rankcheck.reporting import Finding
 from rankcheck.torch import internals, location, patches
+from rankcheck.torch.group import RejectedByGloo
 from rankcheck.torch.process_state import ProcessState, flags_restored
 from rankcheck.torch.rank import Rank, Run, running_rank
 from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler, Watch
@@ -39,7 +39,7 @@ class Outcome(Generic[T]):
     errors: dict[int, BaseException] = field(default_factory=dict)
     """By rank, what was raised."""
     differs_from_ideal: bool = False
-    """Whether any reduction would have gone differently under the profile `ideal`."""
+    """Whether any call would have gone differently under the profile `ideal`."""
     cases: list[str] = field(default_factory=list)
     """With `keep_cases`, each distinct completed collective as a line of a case file."""
 
@@ -108,7 +108,7 @@ class World:
         run = Run(_core.Simulation(self.size, parsed, keep_cases), parsed)
         with _process, flags_restored(), patches.applied():
             for rank in self._ranks:
-                rank.run, rank.waiting, rank.at_exit = run, None, []
+                rank.run, rank.waiting, rank.at_exit, rank.hard_exit = run, None, [], None
                 rank.state.start(
                     (require_seed(seed) + rank.index) % 2**64, self._environment(rank.index)
                 )
@@ -120,6 +120,7 @@ class World:
         outcome.differs_from_ideal = run.simulation.differs_from_ideal
         outcome.cases = run.simulation.cases
         for error in outcome.errors.values():
+            outcome.differs_from_ideal |= isinstance(error, RejectedByGloo)
             if isinstance(error, _NOT_THE_SUBJECTS):
                 raise error
         return outcome
@@ -149,6 +150,8 @@ class World:
                 try:
                     self._prepare(rank, group_count)
                     result = fn(rank.index, self.size)
+                    if rank.hard_exit and rank.hard_exit.code:
+                        raise rank.hard_exit
                     while rank.at_exit:
                         rank.at_exit.pop()()
                 finally:
