@@ -46,6 +46,8 @@ def _import_path(value: Any) -> tuple[str, str] | None:
         public = (torch.overrides.resolve_name(value) or "").removeprefix("torch.")
         paths = [("torch", public), ("torch", f"ops.{public}"), *paths]
     paths.append((paths[-1][0], getattr(value, "__name__", None)))
+    # These claim to be in `builtins`, which has no name for them.
+    paths += [("types", name) for name in types.__all__ if getattr(types, name) is value]
     for module, path in paths:
         if isinstance(module, str) and isinstance(path, str) and _is_installed(module):
             with contextlib.suppress(AttributeError):
