@@ -116,6 +116,11 @@ def awkward_calls(rank, world_size):
         "uneven all_to_all": (dist.all_to_all, each(lambda _: own(rank)), each(own)),
         "reshaping all_to_all": (dist.all_to_all_single, own(world_size, 2), own(2 * world_size)),
         "too few splits": (dist.all_to_all_single, own(2), own(2), [1, 1], [1, 1]),
+        "transposed on one rank": (dist.all_reduce, own(2, 2) if rank else own(2, 2).T),
+        "transposed broadcast": (dist.broadcast, own(2, 2) if rank else own(2, 2).T, 0),
+        "strided all_gather": (dist.all_gather_into_tensor, own(2 * world_size), own(4)[::2]),
+        "transposed all_to_all": (dist.all_to_all_single, own(6, 2), own(2, 6).T),
+        "transposed send": (dist.isend, own(2, 2).T, (rank + 1) % world_size),
         "negative tag": (lambda x: dist.isend(x, (rank + 1) % world_size, tag=-1), own(1)),
     }
     results = {}

@@ -120,7 +120,7 @@ def test_uneven_and_empty_parts_arrive():
     rt.run(exchange, 3)
 
 
-def test_strided_views_are_read_and_written_in_place():
+def test_under_ideal_strided_views_are_read_and_written_in_place():
     def reduce(rank, size):
         base = torch.arange(12.0).view(3, 4) + rank
         dist.all_reduce(base.T[1::2])
@@ -131,7 +131,7 @@ def test_strided_views_are_read_and_written_in_place():
 
     expected = torch.arange(12.0).view(3, 4)
     expected[:, 1::2] = 2 * expected[:, 1::2] + 1
-    base, gathered, total = rt.run(reduce, 2)[0]
+    base, gathered, total = rt.run(reduce, 2, "ideal")[0]
     assert torch.equal(base, expected)
     assert gathered.tolist() == [[0, 0, 1, 1], [9, 9, 9, 9]]
     assert total.item() == 2 + 4j
@@ -146,7 +146,7 @@ def test_a_collective_on_a_parameter_is_unseen_by_autograd():
         loss.backward()
         return weight.grad[0, 0].item()
 
-    assert rt.run(reduce, 2) == [8, 8]
+    assert rt.run(reduce, 2, "ideal") == [8, 8]
 
 
 def test_an_async_result_appears_only_after_a_wait_on_every_rank():
@@ -310,6 +310,9 @@ def sharded():
     [
         (lambda: dist.all_reduce(freed()), "needs 16 bytes, but its storage has 0"),
         (lambda: dist.all_gather_into_tensor(freed(), torch.ones(2)), "its storage has 0"),
+        (lambda: dist.all_reduce(torch.ones(2, 2).T), "has strides [1, 2]"),
+        (lambda: dist.all_gather_into_tensor(torch.ones(4), torch.ones(4)[::2]), "contiguous"),
+        (lambda: dist.recv(torch.ones(4)[::2], 1 - dist.get_rank()), "without gaps"),
         (lambda: dist.all_reduce(sharded()), "cannot take a DTensor"),
         (
             lambda: dist.all_reduce(TwoTensor(torch.ones(1), torch.ones(1))),

@@ -12,7 +12,7 @@ import torch.distributed as dist
 from rankcheck import _core
 from rankcheck.torch import internals, location
 from rankcheck.torch.rank import Transfer, Work, current_rank
-from rankcheck.torch.tensors import DTYPE_NAMES, dense, to_core, wire_format
+from rankcheck.torch.tensors import DTYPE_NAMES, Takes, dense, in_memory_order, to_core, wire_format
 
 Tensors = Sequence[torch.Tensor]
 
@@ -135,6 +135,12 @@ class SimulatedGroup(internals.GroupBase):
     def _is_gloo(self) -> bool:
         return current_rank().run.profile.base == "gloo"
 
+    def _buffers(
+        self, collective: str, tensors: Tensors, nccl: Takes, gloo: Takes = Takes.ANY
+    ) -> Tensors:
+        takes = {"nccl": nccl, "gloo": gloo}.get(current_rank().run.profile.base, Takes.ANY)
+        return [in_memory_order(collective, tensor, takes) for tensor in tensors]
+
     def _require_alike_on_gloo(self, collective: str, tensors: Tensors) -> None:
         if self._is_gloo() and len({tensor.shape for tensor in tensors}) > 1:
             shapes = [list(tensor.shape) for tensor in tensors]
@@ -153,24 +159,31 @@ class SimulatedGroup(internals.GroupBase):
             )
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._work(*(self._reduce("all_reduce", [t], [t], opts) for t in tensors))
+        return self._reduce_each(tensors, opts, Takes.CHANNELS)
+
+    def _reduce_each(self, tensors: Tensors, opts: Any, nccl: Takes) -> Work:
+        used = self._buffers("all_reduce", tensors, nccl, Takes.GAPLESS)
+        transfers = (self._reduce("all_reduce", [t], [t], opts) for t in used)
+        return self._work(*transfers, result=tensors)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
         if self._is_gloo():
             return self._work(self._reduce("all_reduce", tensors, tensors, opts))
-        return self.allreduce(tensors, opts)
+        return self._reduce_each(tensors, opts, Takes.GAPLESS)
 
     def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
         root = _root(opts)
-        outputs = tensors if root == self._index else []
-        return self._work(self._reduce("reduce", tensors, outputs, opts, root), result=tensors)
+        used = self._buffers("reduce", tensors, Takes.CHANNELS, Takes.GAPLESS)
+        outputs = used if root == self._index else []
+        return self._work(self._reduce("reduce", used, outputs, opts, root), result=tensors)
 
     def _broadcast(self, sent: torch.Tensor, output: torch.Tensor, root: int) -> Transfer:
         inputs = [sent] if root == self._index else []
         return self._post("broadcast", sent, inputs, [output], root=root)
 
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._work(*(self._broadcast(t, t, _root(opts)) for t in tensors))
+        used = self._buffers("broadcast", tensors, Takes.CHANNELS, Takes.GAPLESS)
+        return self._work(*(self._broadcast(t, t, _root(opts)) for t in used), result=tensors)
 
     def _all_gather(self, outputs: Tensors, sent: torch.Tensor) -> list[Transfer]:
         self._require_alike_on_gloo("all_gather", [sent, *self._one_each("all_gather", outputs)])
@@ -179,6 +192,7 @@ class SimulatedGroup(internals.GroupBase):
         return [self._broadcast(sent, output, root) for root, output in enumerate(outputs)]
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        self._buffers("all_gather", inputs, Takes.CHANNELS)
         return self._work(*self._all_gather(outputs[0], inputs[0]))
 
     def allgather_coalesced(
@@ -188,6 +202,7 @@ class SimulatedGroup(internals.GroupBase):
         return self._work(*(transfer for pair in pairs for transfer in self._all_gather(*pair)))
 
     def all_gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
+        self._buffers("all_gather", [output, sent], Takes.CHANNELS)
         return self.all_gather_single_coalesced([output], [sent])
 
     def all_gather_single_coalesced(
@@ -200,6 +215,7 @@ class SimulatedGroup(internals.GroupBase):
 
     def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         chunks = self._one_each("reduce_scatter", inputs[0])
+        self._buffers("reduce_scatter", outputs, Takes.CHANNELS)
         self._require_alike_on_gloo("reduce_scatter", [*outputs, chunks[self._index]])
         if _is_even(chunks) and not self._is_gloo():
             return self._work(self._reduce("reduce_scatter", chunks, outputs, opts))
@@ -278,7 +294,10 @@ class SimulatedGroup(internals.GroupBase):
             "send_splits": self._element_splits(sent, sent_rows),
             "receive_splits": self._element_splits(output, output_rows),
         }
-        return self._work(self._post("all_to_all", sent, [sent], [output], **splits))
+        inputs = self._buffers("all_to_all", [sent], Takes.GAPLESS, Takes.CHANNELS)
+        outputs = self._buffers("all_to_all", [output], Takes.GAPLESS, Takes.GAPLESS)
+        transfer = self._post("all_to_all", sent, inputs, outputs, **splits)
+        return self._work(transfer, result=[output])
 
     def barrier(self, opts: Any = None) -> Work:
         return self._work(self._post("barrier", torch.empty(0, device="cpu"), [], []))
@@ -295,17 +314,17 @@ class SimulatedGroup(internals.GroupBase):
         return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        sent = to_core(dense(tensors[0]))
+        sent = to_core(dense(self._buffers("send", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0]))
         channel = self._channel(tag)
         request = self._simulation().send(channel, self._index, location.of_stack(), peer, sent)
         return self._work((request, []), result=tensors)
 
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        output = dense(tensors[0])
+        output = dense(self._buffers("recv", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0])
         request = self._simulation().receive(
             self._channel(tag), self._index, location.of_stack(), peer, *wire_format(output)
         )
-        return self._work((request, [output]))
+        return self._work((request, [output]), result=tensors)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         raise _only_gloo_has("recv", "receiving from any rank", "; name the sender")
