@@ -158,6 +158,12 @@ def test_a_native_crash_costs_one_operator(audited):
     assert "not covered: mine.dies: its process died: Aborted" in done.stdout
 
 
+def test_a_named_operator_that_only_crashes_does_not_pass(audited):
+    done, _ = audit(audited[0], "--import", "rules.py", "--op", "mine.dies,mine.trips")
+    assert done.returncode == 3
+    assert "error: mine.dies: its process died" in done.stderr
+
+
 def test_an_operator_that_crashes_on_odd_values_is_run_again_without_them(audited):
     _, _, report = audited
     trips = operator(report, "mine.trips")

@@ -182,3 +182,7 @@ def run(options: argparse.Namespace, report: _core.Report) -> None:
         _print_summary(contents["audit"], options.verbose)
     if not any(operator["compared"] for operator in contents["audit"]["operators"]):
         raise _core.CannotRun("no operator could be exercised")
+    # Those that were asked for by name must not go unchecked behind a pass.
+    for tally in tallies if options.op and report.exit_status == 0 else ():
+        if tally.failure():
+            raise _core.CannotRun(f"{tally.operator.name}: {tally.failure()}")

@@ -26,6 +26,7 @@ class Tally:
         self.found: dict[tuple[str, Cause], Finding] = {}
         self.rules: dict[str, dict[str, Any]] = {}
         self.promising = False
+        self._trouble = ""
         self._gaps: dict[str, None] = {}
         self._rounds = 0
         self._compared = 0
@@ -34,6 +35,7 @@ class Tally:
     def add(self, effort: Effort, ended: Ended) -> None:
         self._rounds += not effort.gentle or effort.round > 0
         gaps = [ended.trouble] if ended.trouble else []
+        self._trouble = self._trouble or ended.trouble
         examined: Examined | None = ended.message
         if examined is not None:
             summary, notes = examined.report["summary"], examined.report["notes"]
@@ -57,6 +59,10 @@ class Tally:
             first = finding | {"count": 0, "reproduce": shlex.join(command)}
             known = self.found.setdefault((finding["id"], examined.causes[finding["id"]]), first)
             known["count"] += finding["count"]
+
+    def failure(self) -> str:
+        """How its worker failed, if that left nothing compared."""
+        return "" if self._compared else self._trouble
 
     def coverage(self) -> dict[str, Any]:
         return {
