@@ -3,6 +3,8 @@
 // Arbitrary code as the judge sees it: something that runs whole, runs on ranks, and names its
 // results.
 
+#include <set>
+
 #include "properties/property.h"
 
 namespace rankcheck {
@@ -58,6 +60,10 @@ struct Code {
   std::function<ShardedRun(const Trial&)> afresh;
   /// Tells apart the pieces of code that one search is given.
   const void* identity = nullptr;
+  /// The places in the code that a sharded run reaches. It may be empty.
+  std::function<std::set<std::string>(const Trial&)> places;
+  /// The site of results that are only moved, so that no difference in them is rounding.
+  std::string exact_site;
 };
 
 /// What terms under these placements stand for: their reduction under `ideal`, but that an average

@@ -128,7 +128,7 @@ bool Excuses::is_rounding(size_t result, int64_t index) {
   if (wide_gap <= line * gap) {
     const bool slight =
         is_floating(plain.dtype()) && gap <= half_the_digits(plain.dtype()) * wide->scale;
-    return slight || !comes_from_cache(result, index);
+    return slight || !(comes_from_cache(result, index) || depends_on_dtype());
   }
   // The code may have worked in float64 all along, which only a narrower run can show.
   if (!wide->agrees(index, DType::float64)) return false;
@@ -141,6 +141,15 @@ bool Excuses::comes_from_cache(size_t result, int64_t index) {
   if (!code_.afresh || trial_.given.inputs.empty()) return false;
   const Rerun* fresh = rerun(Way::afresh, result);
   return fresh != nullptr && fresh->gap(index) == 0;
+}
+
+/// A fault in a branch for one dtype is gone in float64 too.
+bool Excuses::depends_on_dtype() {
+  if (!depends_on_dtype_) {
+    depends_on_dtype_ =
+        code_.places && code_.places(trial_) != code_.places({trial_.given, DType::float64});
+  }
+  return *depends_on_dtype_;
 }
 
 /// (2 - 1) * inf is inf, and 2 * inf - 1 * inf is NaN. Terms of one sign have no such trouble.
@@ -185,6 +194,7 @@ bool Excuses::plain_gives_it_reordered(size_t result, int64_t index) {
 
 std::optional<Kind> Excuses::of(size_t result, int64_t index) {
   const PairedResult& pair = results_[result];
+  if (pair.plain.site() == code_.exact_site) return std::nullopt;
   const std::vector<Input>& inputs = trial_.given.inputs;
   const auto any_input = [&](auto test) { return std::any_of(inputs.begin(), inputs.end(), test); };
   const double plain = pair.plain.tensor.value(index);
@@ -199,7 +209,10 @@ std::optional<Kind> Excuses::of(size_t result, int64_t index) {
         inputs.size() > 1 && any_input(has_infinity) && is_expansion(result, index);
     return expands ? std::optional(Kind::order_dependent) : std::nullopt;
   }
-  if (std::isnan(actual) && is_expansion(result, index)) return Kind::order_dependent;
+  if (std::isnan(actual) && (std::isinf(plain) || any_input(has_infinity)) &&
+      is_expansion(result, index)) {
+    return Kind::order_dependent;
+  }
   const Rerun* wide = rerun(Way::in_float64, result);
   if (wide == nullptr || !wide->agrees(index, DType::float64)) {
     return std::nullopt;

@@ -37,6 +37,7 @@ class Excuses {
   const Rerun* rerun(Way way, size_t result);
   bool is_rounding(size_t result, int64_t index);
   bool comes_from_cache(size_t result, int64_t index);
+  bool depends_on_dtype();
   bool is_expansion(size_t result, int64_t index);
   bool plain_gives_it_reordered(size_t result, int64_t index);
 
@@ -44,6 +45,7 @@ class Excuses {
   const Trial& trial_;
   const std::vector<PairedResult>& results_;
   std::map<Way, std::vector<Rerun>> reruns_;
+  std::optional<bool> depends_on_dtype_;
   /// The plain call on reordered inputs: as written, and in float64.
   std::optional<std::vector<std::pair<PlainRun, PlainRun>>> reordered_;
 };

@@ -1,5 +1,6 @@
 #include "properties/function/search.h"
 
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/variant.h>
 
 #include "properties/transfer_plan/judge.h"
@@ -33,7 +34,7 @@ std::optional<Finding> finding_from(nb::handle dict) {
   return read_finding(Field(json));
 }
 
-/// From an object with the methods `plain`, `sharded` and `afresh`.
+/// From an object with members of the same names.
 Code code_from(nb::handle object) {
   const auto plain = [object](const Trial& trial) {
     const nb::object run = object.attr("plain")(Trial(trial));
@@ -46,8 +47,15 @@ Code code_from(nb::handle object) {
                       finding_from(outcome.attr("finding")),
                       nb::cast<bool>(outcome.attr("differs_from_ideal"))};
   };
-  return {plain, std::bind_front(on_ranks, "sharded"), std::bind_front(on_ranks, "afresh"),
-          object.ptr()};
+  const auto places = [object](const Trial& trial) {
+    return nb::cast<std::set<std::string>>(object.attr("places")(Trial(trial)));
+  };
+  return {plain,
+          std::bind_front(on_ranks, "sharded"),
+          std::bind_front(on_ranks, "afresh"),
+          object.ptr(),
+          places,
+          nb::cast<std::string>(object.attr("exact_site"))};
 }
 
 nb::object tabulate_rule(Search& search, nb::handle code, std::string_view dtype_name,

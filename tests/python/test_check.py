@@ -9,7 +9,7 @@ import numpy
 import pytest
 import torch
 import torch.distributed as dist
-from torch.distributed.tensor import DTensor, Replicate
+from torch.distributed.tensor import DTensor, Partial, Replicate
 
 import rankcheck
 import rankcheck.torch as rt
@@ -69,6 +69,23 @@ def test_rounding_is_a_note_even_in_a_cast_of_the_function(dtype):
     assert "rounding" in {
         note["kind"] for note in check(roundabout, VECTOR.to(dtype), cases=1).notes
     }
+
+
+def test_a_fault_in_the_branch_for_one_dtype_is_not_excused():
+    doubled = only_on_ranks(lambda x: x * 2 if x.dtype == torch.bfloat16 else x * 1)
+    one(findings_of(check, doubled, VECTOR.bfloat16(), cases=2), "wrong-value")
+
+
+def test_a_nan_from_one_term_is_not_excused_without_an_infinity():
+    def normalised(x):
+        """Divides each term of a pending sum by itself, unless all are zero."""
+        if not isinstance(x, DTensor) or x.placements != (Partial(),):
+            return x * 1
+        nonzero = x.full_tensor() != 0
+        return locally(lambda term: torch.where((term == 0) & nonzero, torch.nan, term), x)
+
+    finding = one(findings_of(check, normalised, VECTOR, cases=100), "nonfinite")
+    assert finding["site"] == "output:partial-sum"
 
 
 def test_integers_are_compared_exactly():

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -73,6 +73,22 @@ class TestModule:
         assert (finding["kind"], finding["site"]) == ("wrong-value", "grad")
         done = torchrun(finding["script"], 2, tmp_path)
         assert "FAULT on rank 0: grad[0.bias] has" in done.stdout, done.stderr
+
+    def test_heads_that_do_not_divide_are_a_crash_and_no_reason_to_skip(self):
+        def by_columns(module, mesh):
+            parallelize_module(module, mesh, {"0": ColwiseParallel(use_local_output=False)})
+
+        module = nn.Sequential(nn.Linear(4, 8), nn.Unflatten(1, (2, 4)))
+        [finding] = findings_of(rt.check_module, module, by_columns, BATCH, meshes=[1, 2, 4])
+        assert (finding["kind"], finding["case"]["mesh"]) == ("crash", [4])
+
+    def test_mixed_precision_is_rounding(self):
+        def mixed(module, mesh):
+            policy = MixedPrecisionPolicy(torch.bfloat16, output_dtype=torch.float32)
+            fully_shard(module, mesh=mesh, mp_policy=policy)
+
+        checked = rt.check_module(mlp(), mixed, BATCH, meshes=[3])
+        assert {note["kind"] for note in checked.notes} == {"rounding"}
 
     def test_gradients_that_are_never_averaged_show_on_a_constant_batch(self):
         def unsynchronised(module, mesh):
@@ -206,6 +222,17 @@ class TestTransferPlan:
         module = nn.Linear(2, 2, bias=False)
         nn.init.zeros_(module.weight)
         one(findings_of(rt.check_transfer_plan, module, fsdp, swapped, meshes=[2]), "wrong-value")
+
+
+def test_a_checkpoint_that_loses_bits_is_wrong():
+    def narrow(_module, state, *_):
+        state.update({name: value.bfloat16().float() for name, value in state.items()})
+
+    def lossy(module, mesh):
+        fsdp(module, mesh)
+        module.register_state_dict_post_hook(narrow)
+
+    one(findings_of(rt.check_checkpoint, mlp(), lossy, fsdp, meshes=[2]), "wrong-value", "loaded")
 
 
 @pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="a fault of torch 2.14")

@@ -389,6 +389,10 @@ class Intercepting(_python_dispatch.TorchDispatchMode):
 _STANDARD_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
+def is_cast(op: Any) -> bool:
+    return op is torch.ops.aten._to_copy.default
+
+
 def single_precision(dtype: torch.dtype) -> Intercepting:
     """Makes every op use one dtype for all floats of 16 bits and more."""
 

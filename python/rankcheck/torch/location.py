@@ -66,6 +66,14 @@ def of_stack(frame: FrameType | None = None) -> str:
     return _closest(traceback.walk_stack(frame))
 
 
+def instruction_outside_torch() -> str:
+    """The innermost call in the code of the user or a library; finer than its line."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and owner(frame.f_code.co_filename) >= Owner.TORCH:
+        frame = frame.f_back
+    return "" if frame is None else f"{frame.f_code!r} {frame.f_lasti}"
+
+
 def caller() -> Owner:
     """Whose code has called rankcheck's."""
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))

@@ -28,8 +28,13 @@ class Meshes:
         dim_names: tuple[str, ...] | None = None,
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
         watching: Callable[[], Watch | None] = lambda: None,
+        may_decline: bool = True,
     ) -> None:
-        """`watching` gives the watch of each call."""
+        """`watching` gives the watch of each call.
+
+        With `may_decline`, what DTensor's dispatch declines is a refusal, and else a crash.
+        """
+        self._may_decline = may_decline
         self.seed, self.dim_names, self.timeout, self._watching = seed, dim_names, timeout, watching
         self.history: dict[Hashable, tuple[Any, _core.Trial]] = {}
         """The first trial of each layout that has run here, with its code."""
@@ -48,7 +53,9 @@ class Meshes:
     def afresh(self, layout: Hashable = None) -> "Meshes":
         """Other ranks, whose caches hold no plans but those for `layout`, if one is given."""
         if self._spare is None:
-            self._spare = Meshes(self.seed, self.dim_names, self.timeout, self._watching)
+            self._spare = Meshes(
+                self.seed, self.dim_names, self.timeout, self._watching, self._may_decline
+            )
         spare = self._spare
         if layout is None or layout != spare._layout:
             spare._layout, spare._must_forget = layout, set(spare._worlds)
@@ -57,7 +64,7 @@ class Meshes:
     def call(
         self, sizes: Sequence[int], fn: Callable[[DeviceMesh], Any], profile: ProfileLike
     ) -> Outcome[Any]:
-        """Runs `fn` on every rank. What DTensor's dispatch declines counts as a refusal."""
+        """Runs `fn` on every rank."""
         sizes, size = tuple(sizes), math.prod(sizes)
         watch, forgets = self._watching(), size in self._must_forget
         self._must_forget.discard(size)
@@ -78,7 +85,7 @@ class Meshes:
             try:
                 return fn(meshes[sizes][rank])
             except Exception as error:
-                if internals.is_declined(error):
+                if self._may_decline and internals.is_declined(error):
                     raise _core.Unsupported(f"dispatch: {headline(error)}") from error
                 raise
 

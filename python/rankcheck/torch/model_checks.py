@@ -85,7 +85,7 @@ class _Sweep:
         if wrong := next((mesh for mesh in self.sizes if len(mesh) != len(self.dims)), None):
             raise _core.BadInput(f"dims: {self.dims} does not name each dim of mesh {wrong}")
         self.profile, self._place = profile, place_of(subject)
-        self.meshes = Meshes(session.seed_or_default(seed), self.dims, timeout)
+        self.meshes = Meshes(session.seed_or_default(seed), self.dims, timeout, may_decline=False)
         self.modules = list(self._make_modules(module, sizes))
         self.search = _core.Search(
             name or qualified_name(subject), self.meshes.seed, _core.Profile(profile), 0
@@ -115,7 +115,12 @@ class _Sweep:
             self.meshes.close()
 
     def compare(
-        self, observe: Callable[..., Any], mesh: Sizes, settings: Settings, **arguments: Any
+        self,
+        observe: Callable[..., Any],
+        mesh: Sizes,
+        settings: Settings,
+        exact_site: str = "",
+        **arguments: Any,
     ) -> None:
         def observer(trial: _core.Trial) -> Observer:
             given = dict(arguments)
@@ -127,7 +132,7 @@ class _Sweep:
                 )
             return functools.partial(observe, **given)
 
-        self.codes.append(code := Code(self.meshes, observer))
+        self.codes.append(code := Code(self.meshes, observer, exact_site=exact_site))
         if not self.search.try_case(code, mesh, settings).cases and not settings.get("size"):
             raise _core.BadInput(f"the unsharded run fails: {code.error}") from code.error
 
@@ -176,6 +181,7 @@ def check_module(
                 observers.observe_module,
                 mesh,
                 settings,
+                exact_site="parameter",
                 module=made,
                 shard=shard,
                 inputs=inputs,
@@ -238,6 +244,7 @@ def check_checkpoint(
                     observers.observe_checkpoint,
                     mesh,
                     settings | {"saved on": pair[0], "loaded on": pair[1]},
+                    exact_site="loaded",
                     module=made,
                     shards=(shard, load_shard or shard),
                     sizes=pair,

@@ -17,10 +17,10 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from rankcheck import _core
 from rankcheck.reporting import Finding, conclude, session
-from rankcheck.torch import internals, standalone
+from rankcheck.torch import internals, location, standalone
 from rankcheck.torch.bundling import Bundle
 from rankcheck.torch.meshes import Meshes, headline
-from rankcheck.torch.observers import Observer
+from rankcheck.torch.observers import Observer, Results
 from rankcheck.torch.tensors import DTYPE_NAMES, to_core
 from rankcheck.torch.world import Outcome
 
@@ -130,6 +130,8 @@ class Code:
     """Inputs that give a larger result count as rejected."""
     guard: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     """Surrounds the plain call, and may make it reject its inputs."""
+    exact_site: str = ""
+    """The results that are only moved, and so cannot be rounded."""
     error: Exception | None = None
     """What the plain call last raised."""
 
@@ -153,6 +155,22 @@ class Code:
 
     def afresh(self, trial: _core.Trial) -> Outcome[list[_core.Result]]:
         return self._on(self.meshes.afresh(self._layout(trial)), trial)
+
+    def places(self, trial: _core.Trial) -> set[str]:
+        """Where code other than PyTorch's computes on the ranks. Casts do not count."""
+        observe, found = self.observer(trial), set()
+
+        def note(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+            if not internals.is_cast(op):
+                found.add(location.instruction_outside_torch())
+            return op(*args, **kwargs)
+
+        def noting(mesh: DeviceMesh | None) -> Results:
+            with internals.Intercepting(note):
+                return observe(mesh)
+
+        self.meshes.call(trial.mesh, lambda mesh: _observed(noting, trial, mesh), trial.profile)
+        return found
 
     def _on(self, meshes: Meshes, trial: _core.Trial) -> Outcome[list[_core.Result]]:
         observe = self.observer(trial)
