@@ -64,6 +64,11 @@ struct Code {
   std::function<std::set<std::string>(const Trial&)> places;
   /// The site of results that are only moved, so that no difference in them is rounding.
   std::string exact_site;
+
+  /// The same code, whose only way to run on ranks is `run`.
+  Code run_by(std::function<ShardedRun(const Trial&)> run) const {
+    return {plain, std::move(run), {}, identity, places, exact_site};
+  }
 };
 
 /// What terms under these placements stand for: their reduction under `ideal`, but that an average

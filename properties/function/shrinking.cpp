@@ -118,16 +118,16 @@ bool is_alike(const Finding& later, const Finding& known) {
 }
 
 bool needs_cache(const Code& code, const Failure& failure) {
-  return code.afresh && !alike_finding({code.plain, code.afresh}, failure.given, failure.finding) &&
+  return code.afresh && !alike_finding(code.run_by(code.afresh), failure.given, failure.finding) &&
          alike_finding(code, failure.given, failure.finding);
 }
 
 void shrink_failure(const Code& code, Failure& failure, int64_t runs) {
   // A candidate must not fail by the plan that the one before it has left in a cache.
-  const Code counted{code.plain, [&](const Trial& trial) {
-                       --runs;
-                       return code.afresh ? code.afresh(trial) : code.sharded(trial);
-                     }};
+  const Code counted = code.run_by([&](const Trial& trial) {
+    --runs;
+    return code.afresh ? code.afresh(trial) : code.sharded(trial);
+  });
   // After a success it goes on from the same place in the list, not from the edits that just
   // failed.
   int64_t tried = 0;

@@ -222,7 +222,7 @@ void bind_search(nb::module_& module) {
       "kind_afresh",
       [](nb::handle code, const Trial& trial) {
         const Code given = code_from(code);
-        const auto found = judge_code({given.plain, given.afresh}, trial.given).verdict.finding;
+        const auto found = judge_code(given.run_by(given.afresh), trial.given).verdict.finding;
         return found ? std::optional(name(found->kind)) : std::nullopt;
       },
       "code"_a, "trial"_a);

@@ -73,7 +73,9 @@ def test_rounding_is_a_note_even_in_a_cast_of_the_function(dtype):
 
 def test_a_fault_in_the_branch_for_one_dtype_is_not_excused():
     doubled = only_on_ranks(lambda x: x * 2 if x.dtype == torch.bfloat16 else x * 1)
-    one(findings_of(check, doubled, VECTOR.bfloat16(), cases=2), "wrong-value")
+    findings = findings_of(check, doubled, VECTOR.bfloat16(), cases=2)
+    assert {finding["kind"] for finding in findings} == {"wrong-value"}
+    assert not any("cache" in finding["site"] for finding in findings)
 
 
 def test_a_nan_from_one_term_is_not_excused_without_an_infinity():
