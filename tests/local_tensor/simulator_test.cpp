@@ -203,7 +203,9 @@ void use_stack(ptrdiff_t bytes) {
 TEST(SimulatorDeathTest, AStackOverflowHitsTheGuard) {
   use_stack(fiber_stack_bytes - 32768);
   const testing::KilledBySignal faults(SIGSEGV);
-  EXPECT_EXIT((std::signal(SIGSEGV, SIG_DFL), use_stack(fiber_stack_bytes + 64)), faults, "");
+  // A stack has up to a page more than is promised.
+  EXPECT_EXIT((std::signal(SIGSEGV, SIG_DFL), use_stack(fiber_stack_bytes + 4096 + 64)), faults,
+              "");
   EXPECT_EXIT((std::signal(SIGSEGV, SIG_DFL), on_middle_rank(leap)), faults, "");
 }
 
