@@ -16,6 +16,7 @@ from rankcheck.reporting import session
 from rankcheck.torch import internals
 from rankcheck.torch.meshes import Meshes, Sizes
 from rankcheck.torch.observers import Observer, Spread, mapped, observe_function
+from rankcheck.torch.results import values_of
 from rankcheck.torch.running import place_of, qualified_name
 from rankcheck.torch.tensors import DTYPE_NAMES, NeedsCpu, from_core
 from rankcheck.torch.trials import (
@@ -24,7 +25,6 @@ from rankcheck.torch.trials import (
     finish,
     report_of,
     searching,
-    values_of,
 )
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, ProfileLike
 

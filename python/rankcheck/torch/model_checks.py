@@ -29,6 +29,7 @@ from rankcheck.torch import observers, trials
 from rankcheck.torch.checking import MeshLike, mesh_sizes
 from rankcheck.torch.meshes import Meshes, Sizes
 from rankcheck.torch.observers import Observer, Publisher, Sharder
+from rankcheck.torch.results import values_of
 from rankcheck.torch.running import place_of, qualified_name
 from rankcheck.torch.trials import Checked, Code
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, ProfileLike
@@ -272,7 +273,7 @@ def check_transfer_plan(
 
     def on_rank(mesh: DeviceMesh, module: nn.Module) -> dict[str, Any]:
         return {
-            name: (_plan_placements(tensor, mesh), (trials.values_of(tensor.to_local()), pieces))
+            name: (_plan_placements(tensor, mesh), (values_of(tensor.to_local()), pieces))
             for name, (tensor, pieces) in observers.plans_of(mesh, module, shard, publish).items()
         }
 
@@ -291,7 +292,7 @@ def check_transfer_plan(
                 sweep.search.add_stopped_plan(mesh, outcome.finding)
             for name, (placements, _) in outcome.results[0].items() if outcome.results else ():
                 sweep.codes.append(code)
-                whole = trials.values_of(made.get_parameter(name))
+                whole = values_of(made.get_parameter(name))
                 ranks = [plans[name][1] for plans in outcome.results]
                 sweep.search.add_plan(mesh, name, whole, placements, ranks)
     return sweep.finish()

@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from rankcheck import _core
 from rankcheck.reporting import Finding, conclude, session
@@ -21,76 +20,11 @@ from rankcheck.torch import internals, location, standalone
 from rankcheck.torch.bundling import Bundle
 from rankcheck.torch.meshes import Meshes, headline
 from rankcheck.torch.observers import Observer, Results
-from rankcheck.torch.tensors import DTYPE_NAMES, to_core
+from rankcheck.torch.results import result_of
 from rankcheck.torch.world import Outcome
 
 ENDLESS_SECONDS = 10.0
 """How long the script of an endless call waits for it, if the check itself had no timeout."""
-
-
-def placements_text(tensor: DTensor, mesh: DeviceMesh) -> str | None:
-    """Its placements along the dims of `mesh`, unless only PyTorch knows what they mean."""
-    own = tensor.device_mesh
-    placements = list(tensor.placements)
-    if own is not mesh and own != mesh:
-        by_name = dict(zip(own.mesh_dim_names or (), placements, strict=False))
-        names = mesh.mesh_dim_names or ()
-        if not by_name or list(by_name) != [name for name in names if name in by_name]:
-            return None
-        if any(own[name].mesh.tolist() != mesh[name].mesh.tolist() for name in by_name):
-            return None
-        placements = [by_name.get(name, Replicate()) for name in names]
-    if not internals.is_cut_in_order(tensor):
-        return None
-    texts = []
-    for placement in placements:
-        if type(placement) is Shard:
-            texts.append(f"S({placement.dim})")
-        elif type(placement) is Partial and placement.reduce_op in _ops_of(tensor.dtype):
-            texts.append(f"P({placement.reduce_op})")
-        elif type(placement) is Replicate:
-            texts.append("R")
-        else:
-            return None
-    return ",".join(texts)
-
-
-def _ops_of(dtype: torch.dtype) -> tuple[str, ...]:
-    if dtype.is_complex:
-        return ("sum", "avg")
-    return ("sum", "max", "min", "avg") if dtype.is_floating_point else ("sum", "max", "min")
-
-
-def values_of(tensor: torch.Tensor) -> _core.Tensor:
-    """Any tensor's elements, in a dtype that the core has. A complex number becomes a pair."""
-    tensor = tensor.detach()
-    if tensor.layout != torch.strided:
-        tensor = tensor.to_dense()
-    if type(tensor) is not torch.Tensor:
-        wrapper, tensor = tensor, torch.empty(tensor.shape, dtype=tensor.dtype)
-        tensor.copy_(wrapper)
-    if tensor.is_complex():
-        tensor = torch.view_as_real(tensor.resolve_conj())
-    if tensor.dtype not in DTYPE_NAMES:
-        tensor = tensor.double() if tensor.is_floating_point() else tensor.long()
-    return to_core(tensor)
-
-
-_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
-
-
-def _result(name: str, value: Any, mesh: DeviceMesh | None) -> _core.Result:
-    if not isinstance(value, torch.Tensor):
-        dtype = next(dtype for kind, dtype in _NUMBERS.items() if isinstance(value, kind))
-        value = torch.tensor(value, dtype=dtype)
-    local, placements = value, ",".join("R" * (mesh.ndim if mesh else 1))
-    if isinstance(value, DTensor) and mesh is not None:
-        stated = placements_text(value, mesh)
-        local = value.to_local() if stated else value.full_tensor()
-        placements = stated or placements
-    shape = [*value.shape, 2] if value.is_complex() else value.shape
-    dtype_name = str(value.dtype).removeprefix("torch.")
-    return _core.Result(name, dtype_name, shape, placements, values_of(local))
 
 
 @contextlib.contextmanager
@@ -115,7 +49,7 @@ def _observed(
     if any(torch.is_tensor(value) and value.numel() > limit for value in results.values()):
         raise ValueError("its result is too large")
     with torch.no_grad():
-        return [_result(name, value, mesh) for name, value in results.items()]
+        return [result_of(name, value, mesh) for name, value in results.items()]
 
 
 @dataclass(eq=False)
@@ -161,7 +95,7 @@ class Code:
         observe, found = self.observer(trial), set()
 
         def note(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-            if not internals.is_cast(op):
+            if op is not internals.CAST:
                 found.add(location.instruction_outside_torch())
             return op(*args, **kwargs)
 

@@ -10,6 +10,7 @@ from torch.distributed.tensor import Replicate
 from rankcheck import _core
 from rankcheck.reporting import Finding
 from rankcheck.torch import internals
+from rankcheck.torch.audit import audit_internals
 from rankcheck.torch.audit.operators import family
 from rankcheck.torch.audit.steps import Step, steps_of
 from rankcheck.torch.audit.watchdog import LOOPS_IN
@@ -53,7 +54,7 @@ class _Experiments:
         return kind is None and "refused" not in notes
 
     def _redistribution_changes_a_dtype(self) -> bool:
-        with internals.redistributed_dtypes() as dtypes:
+        with audit_internals.redistributed_dtypes() as dtypes:
             self._judge(self._step)
         return any(before != after for before, after in dtypes)
 
@@ -98,16 +99,16 @@ def _fault(op: Any, condition: str, kind: str) -> str:
         return "redistribution changes a dtype"
     if condition == "no-dims":
         return "a reduction that names no dims"
-    if internals.runs_without_plan(op):
-        return f"{internals.rule_name(op) or name} ignores the placements"
+    if audit_internals.runs_without_plan(op):
+        return f"{audit_internals.rule_name(op) or name} ignores the placements"
     if (condition, symptom) == ("replicate", "metadata") and torch.Tag.inplace_view in op.tags:
         return "an in-place view keeps its old shape"
     if condition in ("partial-sum", "partial-max-min"):
         where = name.removeprefix("_foreach_").removeprefix("prims.")
     else:
-        is_loss = any(argument.name == "reduction" for argument in internals.arguments_of(op))
-        decomposed_loss = is_loss and internals.is_planned_by_decomposition(op)
-        where = internals.rule_name(op) or ("the plan of a loss" if decomposed_loss else name)
+        is_loss = any(argument.name == "reduction" for argument in audit_internals.arguments_of(op))
+        decomposed_loss = is_loss and audit_internals.is_planned_by_decomposition(op)
+        where = audit_internals.rule_name(op) or ("the plan of a loss" if decomposed_loss else name)
     return f"{where}, {condition}, {symptom}"
 
 

@@ -15,7 +15,7 @@ import torch
 from rankcheck import _core
 from rankcheck.reporting import Finding
 from rankcheck.torch import internals, trials
-from rankcheck.torch.audit import preconditions, variants
+from rankcheck.torch.audit import audit_internals, preconditions, variants
 from rankcheck.torch.audit.causes import Cause, cause_without_op, find_cause
 from rankcheck.torch.audit.forking import Send
 from rankcheck.torch.audit.operators import Operator, family
@@ -89,7 +89,7 @@ class _Leads:
 def _reads_unwritten_memory(variant: Variant) -> bool:
     """In deterministic mode PyTorch fills new memory with NaN or the largest integer."""
     usual = variant()
-    with internals.filling_new_memory():
+    with audit_internals.filling_new_memory():
         filled = variant()
     try:
         torch.testing.assert_close(usual, filled, rtol=0, atol=0, equal_nan=True)
@@ -361,7 +361,7 @@ def examine(operator: Operator, effort: Effort, send: Send) -> None:
     limit = math.ceil(effort.seconds + PROCESS_OVERTIME)
     resource.setrlimit(resource.RLIMIT_CPU, (limit, limit + 1))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    internals.share_planning()
+    audit_internals.share_planning()
     examination = _Examination(operator, effort, send)
     with trials.searching(examination.meshes):
         if operator.info is not None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rankcheck import _core
-from rankcheck.torch import internals
+from rankcheck.torch.audit import audit_internals
 
 
 @dataclass
@@ -27,7 +27,7 @@ def family(overload: Any) -> str:
 
 def all_operators() -> list[Operator]:
     try:
-        infos = internals.operator_infos()
+        infos = audit_internals.operator_infos()
     except ImportError as error:
         raise _core.CannotRun(
             f"OpInfo cannot be imported: {error}. Run: pip install expecttest numpy"
@@ -38,7 +38,7 @@ def all_operators() -> list[Operator]:
         name = ".".join(filter(None, (info.name, info.variant_test_name)))
         operator = operators.setdefault(name, Operator(name, info))
         by_family.setdefault(info.name.removeprefix("nn.functional.").replace(".", "_"), operator)
-    for overload in sorted(internals.overloads_with_rules(), key=str):
+    for overload in sorted(audit_internals.overloads_with_rules(), key=str):
         name = family(overload)
         if name not in by_family:
             label = name if "." in name else f"aten.{name}"

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from rankcheck.torch import internals
+from rankcheck.torch.audit import audit_internals
 from rankcheck.torch.audit.operators import family
 
 _SORTED = ("boundaries", "sorted_sequence")
@@ -13,7 +14,7 @@ _NOT_IN_LAPACK = ("linalg_vector_norm", "linalg__powsum", "linalg_cross")
 
 
 def _names(op: Any) -> list[str]:
-    return [argument.name for argument in internals.arguments_of(op)]
+    return [argument.name for argument in audit_internals.arguments_of(op)]
 
 
 def _calls_lapack(op: Any) -> bool:

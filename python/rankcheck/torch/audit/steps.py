@@ -12,6 +12,7 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 
 from rankcheck import _core
 from rankcheck.torch import internals
+from rankcheck.torch.audit import audit_internals
 from rankcheck.torch.meshes import Meshes
 from rankcheck.torch.observers import Observer, Spread, mapped, observe_function
 from rankcheck.torch.trials import Code
@@ -38,7 +39,7 @@ class Step:
 
     def arguments(self) -> dict[str, Any]:
         """By name, with the defaults."""
-        values = {a.name: a.default_value for a in internals.arguments_of(self.op)}
+        values = {a.name: a.default_value for a in audit_internals.arguments_of(self.op)}
         return values | dict(zip(values, self.args, strict=False)) | self.kwargs
 
     def with_argument(self, name: str, value: Any) -> "Step":
@@ -119,7 +120,7 @@ def steps_of(code: Code, trial: _core.Trial, meshes: Meshes) -> list[Step]:
 
     def snapshot(tensor: DTensor) -> Spread:
         with torch.no_grad():
-            local, whole = internals.local_of(tensor), tensor.full_tensor()
+            local, whole = audit_internals.local_of(tensor), tensor.full_tensor()
             copies = [torch.empty(t.shape, dtype=t.dtype).copy_(t) for t in (whole, local)]
         return Spread(copies[0], list(tensor.placements), copies[1:])
 

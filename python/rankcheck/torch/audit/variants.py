@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from rankcheck.torch import internals
+from rankcheck.torch.audit import audit_internals
 from rankcheck.torch.observers import mapped
 
 MAX_SAMPLES_READ = 80
@@ -127,7 +127,7 @@ def in_dtype(variant: Variant, dtype: torch.dtype) -> Variant:
 
 
 def _overload_call(overload: Any, values: dict[str, Any]) -> Variant:
-    arguments = internals.arguments_of(overload)
+    arguments = audit_internals.arguments_of(overload)
     args = tuple(values[a.name] for a in arguments if not a.kwarg_only)
     kwargs = {a.name: values[a.name] for a in arguments if a.kwarg_only and not a.is_out}
     outs = {a.name: values[a.name] for a in arguments if a.is_out}
@@ -167,7 +167,7 @@ def generic_call(overload: Any) -> Variant | None:
     """A call that is made up from the overload's schema, if the plain op takes one."""
     for dtype, shape in itertools.product((torch.float32, torch.int64), ((4, 4), (4,), (4, 4, 4))):
         with contextlib.suppress(Exception):
-            arguments = internals.arguments_of(overload)
+            arguments = audit_internals.arguments_of(overload)
             values = {a.name: _generic_value(a, shape, dtype) for a in arguments}
             variant = _overload_call(overload, values)
             if variant.tensors() and variant.runs():
@@ -198,7 +198,7 @@ def _other_values(argument: Any, values: dict[str, Any]) -> list[dict[str, Any]]
 
 def other_scalars(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Variant]:
     """Calls of an overload that differ from the given one in an argument other than a tensor."""
-    arguments = internals.arguments_of(overload)
+    arguments = audit_internals.arguments_of(overload)
     if any(argument.is_out for argument in arguments):
         return []
     values = {a.name: a.default_value for a in arguments}
