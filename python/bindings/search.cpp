@@ -6,11 +6,11 @@
 #include "properties/transfer_plan/judge.h"
 #include "properties/transfer_plan/transfer_plan.h"
 #include "python/bindings/module.h"
-#include "reports/case_json.h"
+
 #include "reports/element_json.h"
 #include "reports/finding_json.h"
 #include "reports/profile_json.h"
-#include "reports/report.h"
+#include "reports/search_report.h"
 
 namespace rankcheck::python {
 namespace {
@@ -111,65 +111,15 @@ void add_plan(Search& search, const Sizes& mesh, const std::string& name, const 
   search.add(given, std::move(verdict));
 }
 
-std::string layout_text(const Case& given) {
-  std::string text = "mesh " + to_string(given.mesh.sizes());
-  for (const auto& [key, arg] : given.args.entries()) {
-    text += ", " + key;
-    if (const auto* sizes = std::get_if<Integers>(&arg)) {
-      text += " " + to_string(shape_from(*sizes));
-    } else if (key != "backward") {
-      text += fmt::format(" {}", std::get<int64_t>(arg));
-    }
-  }
-  for (const Input& input : given.inputs) {
-    text += fmt::format(", {}{} {}", name(input.dtype), to_string(input.shape),
-                        to_string(input.placements));
-  }
-  return text;
-}
-
-Report search_report(const Search& search, const std::string& file, const std::string& reproduce,
-                     const nb::callable& script, int64_t line) {
-  const SearchOptions& options = search.options();
-  Report report{.command = "torch-check", .seed = options.seed};
-  std::set<size_t> shown;
-  for (const Search::Judged& judged : search.judged()) {
-    const Case counted{
-        .property = judged.property, .subject = options.subject, .profile = judged.profile};
-    Verdict verdict{.notes = judged.notes};
-    Origin origin{report.summary.cases, file, line};
-    if (!judged.fault) {
-      report.add(counted, judged.traits, std::move(verdict), origin);
-      continue;
-    }
-    const size_t index = search.representative(*judged.fault);
-    const Search::Fault& fault = search.faults()[index];
-    const Finding finding = labelled_finding(fault);
-    const bool is_first = shown.insert(index).second;
-    verdict.finding = finding;
-    origin.name = layout_text(fault.given);
-    report.add(counted, judged.traits, std::move(verdict), origin);
-    Entry& entry = report.entries.at({finding.id(), Status::fresh});
-    entry.origins.resize(1);
-    if (!is_first || !entry.script.empty()) continue;
-    Case runnable = fault.given;
-    if (runnable.property == "transfer-plan") runnable.inputs.clear();
-    entry.shrunk_case = case_json(fault.given);
-    entry.reproduce = reproduce;
-    entry.script = nb::cast<std::string>(
-        script(fault.source, Trial(std::move(runnable)), to_python(finding_json(finding))));
-  }
-  if (search.dropped() > 0) {
-    report.add(Entry{.finding = {.kind = Kind::refused,
-                                 .site = "dropped",
-                                 .message = "dropped, since the plain call rejects it: " +
-                                            search.first_rejection(),
-                                 .property = "torch-check",
-                                 .subject = options.subject},
-                     .count = search.dropped(),
-                     .origins = {{report.summary.cases, file, line}}});
-  }
-  return report;
+Report report_with_scripts(const Search& search, const std::string& file,
+                           const std::string& reproduce, const nb::callable& script, int64_t line) {
+  return search_report(
+      search, {0, file, line}, reproduce, [&](const Search::Fault& fault, const Finding& finding) {
+        Case runnable = fault.given;
+        if (runnable.property == "transfer-plan") runnable.inputs.clear();
+        return nb::cast<std::string>(
+            script(fault.source, Trial(std::move(runnable)), to_python(finding_json(finding))));
+      });
 }
 
 void bind_trial(nb::module_& module) {
@@ -268,7 +218,7 @@ void bind_search(nb::module_& module) {
       .def("add_plan", &add_plan, "mesh"_a, "name"_a, "whole"_a, "placements"_a, "ranks"_a)
       .def("add_stopped_plan", &add_stopped_plan, "mesh"_a, "finding"_a)
       .def_prop_ro("dropped", &Search::dropped)
-      .def("report", &search_report, "file"_a, "reproduce"_a, "script"_a, "line"_a = 0);
+      .def("report", &report_with_scripts, "file"_a, "reproduce"_a, "script"_a, "line"_a = 0);
 }
 
 }  // namespace rankcheck::python
