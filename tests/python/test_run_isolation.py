@@ -95,8 +95,15 @@ def global_state():
     )
 
 
+@pytest.fixture
+def settable_flags():
+    """Importing PyTorch's test utilities, as other tests do, freezes the flags of its backends."""
+    with torch.backends.__allow_nonbracketed_mutation():
+        yield
+
+
 @pytest.mark.parametrize("fails", [False, True])
-def test_the_callers_state_is_restored(fails, tmp_path):
+def test_the_callers_state_is_restored(fails, tmp_path, settable_flags):
     def meddle(rank, size):
         draw()
         os.environ["MEDDLED"] = "yes"
