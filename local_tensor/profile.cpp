@@ -55,7 +55,7 @@ std::string_view describe(Profile::Base base) {
   switch (base) {
     case Profile::Base::nccl:
       return "NCCL on sm_90: Ring, Simple, one channel. Confirmed on ranks that shared one GPU; "
-"unconfirmed on several GPUs";
+             "unconfirmed on several GPUs";
     case Profile::Base::gloo: return "PyTorch's Gloo backend";
     case Profile::Base::ideal: break;
   }

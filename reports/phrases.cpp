@@ -61,7 +61,8 @@ std::vector<std::string> remarks(const Report& report) {
   }
   if (report.profiles.contains(Profile::Base::nccl)) {
     all.emplace_back(
-        "the nccl profile is a model, confirmed on ranks that shared one GPU but not on several GPUs");
+        "the nccl profile is a model, confirmed on ranks that shared one GPU but not on several "
+        "GPUs");
   }
   if (report.shard) {
     all.push_back(fmt::format("this is part {} of {}; `rankcheck report` merges the parts",

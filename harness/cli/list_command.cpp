@@ -31,9 +31,7 @@ void run_list(const Registry& registry) {
     fmt::print("  {:<10} {}{}\n", name, about, built ? "" : " (not in this build)");
   };
   print_backend("gloo", has_gloo_backend(), "one process per rank, on the CPU");
-  print_backend(
-      "nccl", has_nccl_backend(),
-      "one process per rank, with CUDA kernels; needs a GPU");
+  print_backend("nccl", has_nccl_backend(), "one process per rank, with CUDA kernels; needs a GPU");
 }
 
 }  // namespace
