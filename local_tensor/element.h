@@ -82,8 +82,9 @@ struct IntegerElement {
     if constexpr (std::is_same_v<Wide, bool>) return value != 0;
     using Integer = std::conditional_t<sizeof(Wide) == 4, int32_t, int64_t>;
     using Limits = std::numeric_limits<Integer>;
-    const bool fits =
-        (value > double{Limits::min()}) & (value < static_cast<double>(Limits::max()));
+    constexpr auto least = double{Limits::min()};
+    constexpr auto most = static_cast<double>(Limits::max());
+    const bool fits = (value > least) & (value < most);
     const auto whole = static_cast<Integer>(fits ? value : 0);
     return store(fits ? whole : value > 0 ? Limits::max() : value < 0 ? Limits::min() : 0);
   }
@@ -127,11 +128,14 @@ class BitClasses {
 
   constexpr bool is_nonfinite(Word word) const { return past_finite(word) < nonfinite_count_; }
   constexpr bool is_nan(Word word) const {
-    return is_nonfinite(word) & (past_finite(word) >= infinities_);
+    const bool past_infinity = past_finite(word) >= infinities_;
+    return is_nonfinite(word) & past_infinity;
   }
   /// Equal as numbers, so that the two zeros are; or both NaN.
   constexpr bool equivalent(Word a, Word b) const {
-    return (a == b) | (((a | b) & magnitude_mask_) == 0) | (is_nan(a) & is_nan(b));
+    const bool b_is_nan = is_nan(b);
+    const bool both_nan = is_nan(a) & b_is_nan;
+    return (a == b) | (((a | b) & magnitude_mask_) == 0) | both_nan;
   }
 
  private:

@@ -23,6 +23,8 @@ fi
 
 # Each entry is a batch of sources, so that the headers that they share are analysed once.
 configure build -DRANKCHECK_TESTS=ON
+# Clang does not know these options of GCC.
+sed -i -E 's/ (-fno-split-loops|--param=[^ ]*)//g' build/compile_commands.json
 [[ -f build-wheel/compile_commands.json ]] || say "skipping python/bindings; run scripts/test-python.sh first"
 batches() {
   [[ ! -f $1/compile_commands.json ]] || jq -j --arg folder "$1" --arg wanted "$2" \

@@ -32,9 +32,10 @@ int64_t first_difference(const Tensor& a, const Tensor& b, Difference difference
   const bool wants_nonfinite = difference == Difference::nonfinite;
   const auto search = [&](auto classes, const auto* x, const auto* y) {
     return find_index(a.numel() - first, [=](int64_t i) {
-      const bool nonfinite = classes.is_nonfinite(x[i]) | classes.is_nonfinite(y[i]);
-      return (x[i] != y[i]) & (classes.equivalent(x[i], y[i]) == wants_zeros) &
-             (nonfinite == wants_nonfinite);
+      const bool y_nonfinite = classes.is_nonfinite(y[i]);
+      const bool nonfinite = classes.is_nonfinite(x[i]) | y_nonfinite;
+      const bool alike = classes.equivalent(x[i], y[i]);
+      return (x[i] != y[i]) & (alike == wants_zeros) & (nonfinite == wants_nonfinite);
     });
   };
   return first + visit_words(a.dtype(), search, a.data(first), b.data(first));
@@ -44,7 +45,8 @@ int64_t next_unlike_both(const Tensor& a, const Tensor& b, const Tensor& c, int6
   first = next_difference(a, c, first);
   const auto search = [&](auto classes, const auto* x, const auto* y, const auto* z) {
     return find_index(a.numel() - first, [=](int64_t i) {
-      return !(classes.equivalent(x[i], y[i]) | classes.equivalent(x[i], z[i]));
+      const bool like_z = classes.equivalent(x[i], z[i]);
+      return !(classes.equivalent(x[i], y[i]) | like_z);
     });
   };
   return first + visit_words(a.dtype(), search, a.data(first), b.data(first), c.data(first));
