@@ -9,6 +9,7 @@
 #include <gloo/rendezvous/context.h>
 #include <gloo/scatter.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <deque>
 
@@ -181,6 +182,10 @@ auto guard_gloo(std::string_view action, Work work) {
 class GlooTransport final : public Backend {
  public:
   explicit GlooTransport(const BackendSetup& setup) : setup_(setup) {
+    // Gloo's own thread spins while this one holds a connection's lock, and would take this one's
+    // core on waking. Under this policy, which it inherits, a thread that wakes does not preempt.
+    const sched_param no_priority{};
+    sched_setscheduler(0, SCHED_BATCH, &no_priority);
     gloo::transport::tcp::attr where;
     where.iface = setup.options.interface;
     device_ = guard_gloo("opening interface " + where.iface,
