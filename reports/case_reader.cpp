@@ -7,19 +7,11 @@
 namespace rankcheck {
 namespace {
 
-/// Parses a string field, and blames the field for what is wrong with it.
-template <class Parse>
-decltype(auto) read_text(const Field& field, Parse&& parse) {
-  const std::string& text = field.text();
-  return field.blame([&]() -> decltype(auto) { return parse(text); });
-}
-
 Placements read_placements(const Field& field, const Mesh& mesh, const Shape& shape) {
-  const Placements written = field.json().is_string()
-                                 ? read_text(field, parse_placements)
-                                 : field.items<Placements>([](const Field& item) {
-                                     return read_text(item, parse_placement);
-                                   });
+  const Placements written =
+      field.json().is_string()
+          ? field.parsed(parse_placements)
+          : field.items<Placements>([](const Field& item) { return item.parsed(parse_placement); });
   return field.blame([&] { return resolve_placements(written, mesh, shape); });
 }
 
@@ -46,7 +38,7 @@ std::vector<Tensor> read_terms_by_rank(const Field& field, const Mesh& mesh, con
 
 Input read_input(const Field& field, const Property& property, const Mesh& mesh) {
   field.allow_keys({"dtype", "shape", "placements", "values", "ranks", "seed"});
-  Input input{read_text(field.at("dtype"), parse_dtype), field.at("shape").integers()};
+  Input input{field.at("dtype").parsed(parse_dtype), field.at("shape").integers()};
   field.at("shape").blame([&] { validate_shape(input.shape); });
   const bool per_rank = property.signature().per_rank_inputs;
   if (!per_rank) {
@@ -71,7 +63,7 @@ Input read_input(const Field& field, const Property& property, const Mesh& mesh)
 }
 
 std::string read_choice(const Field& field, const ArgSpec& spec) {
-  return read_text(field, [&](const std::string& text) {
+  return field.parsed([&](const std::string& text) {
     for (const auto& [alias, choice] : spec.aliases) {
       if (fold_name(text) == alias) return std::string(choice);
     }
@@ -83,7 +75,7 @@ Arg read_arg(const Field& field, const ArgSpec& spec, const Case& given) {
   const auto list = [](const Field& row) { return row.items<Integers>(&Field::integer); };
   switch (spec.type) {
     case ArgSpec::Type::choice: return read_choice(field, spec);
-    case ArgSpec::Type::dtype: return read_text(field, parse_dtype);
+    case ArgSpec::Type::dtype: return field.parsed(parse_dtype);
     case ArgSpec::Type::placements:
       return read_placements(field, given.mesh, given.inputs[0].shape);
     case ArgSpec::Type::number:
@@ -125,7 +117,7 @@ void read_outputs(const Field& field, DType dtype, Case& given) {
 }
 
 std::vector<Kind> read_expect(const Field& field) {
-  const auto kind = [](const Field& item) { return read_text(item, parse_kind); };
+  const auto kind = [](const Field& item) { return item.parsed(parse_kind); };
   return field.json().is_array() ? field.items<std::vector<Kind>>(kind) : std::vector{kind(field)};
 }
 
@@ -154,13 +146,14 @@ Case read_case(const Field& field, const Registry& registry) {
   field.allow_keys({"format", "name", "source", "property", "subject", "mesh", "inputs", "args",
                     "profile", "outputs", "expect"});
   field.require_format(case_format);
-  const Property& property = read_text(
-      field.at("property"),
-      [&](const std::string& text) -> const Property& { return registry.property(text); });
+  const Property& property =
+      field.at("property").parsed([&](const std::string& text) -> const Property& {
+        return registry.property(text);
+      });
   Case given{property.name()};
   if (const auto subject = field.find("subject")) {
     given.subject =
-        read_text(*subject, [&](const std::string& text) { return property.subject(text).name; });
+        subject->parsed([&](const std::string& text) { return property.subject(text).name; });
   }
   field.blame([&] { property.subject(given.subject); });
   const Field mesh = field.at("mesh");

@@ -16,17 +16,13 @@ Json value_json(const Element& element) {
 }
 
 Element read_value(const Field& field) {
-  const DType dtype = parse_dtype(field.at("dtype").text());
+  const DType dtype = field.at("dtype").parsed(parse_dtype);
   return {dtype, read_element(field.at("bits"), dtype)};
 }
 
 int read_rank(const Field& field) {
   if (field.count() >= max_ranks) field.fail("{} is not a rank", field.count());
   return static_cast<int>(field.count());
-}
-
-std::vector<std::string> read_texts(const Field& field) {
-  return field.items<std::vector<std::string>>(&Field::text);
 }
 
 Json ranges_json(const std::vector<Range>& ranges) {
@@ -46,8 +42,8 @@ std::vector<Range> read_ranges(const Field& field) {
 Json table_json(const Table& table) { return {{"columns", table.columns}, {"rows", table.rows}}; }
 
 Table read_table(const Field& field) {
-  return {read_texts(field.at("columns")),
-          field.at("rows").items<decltype(Table::rows)>(read_texts)};
+  return {field.at("columns").texts(),
+          field.at("rows").items<decltype(Table::rows)>(&Field::texts)};
 }
 
 Json picture_json(const Picture& picture) {
@@ -91,9 +87,9 @@ Json finding_json(const Finding& finding) {
 }
 
 Finding read_finding(const Field& field) {
-  Finding finding{parse_kind(field.at("kind").text()), field.at("site").text(),
+  Finding finding{field.at("kind").parsed(parse_kind), field.at("site").text(),
                   field.at("message").text()};
-  finding.cause = static_cast<Cause>(find_name("cause", field.at("cause").text(), cause_names));
+  finding.cause = field.at("cause").choice<Cause>("cause", cause_names);
   finding.property = field.at("property").text();
   finding.subject = field.at("subject").text();
   if (const auto rank = field.find("rank")) finding.rank = read_rank(*rank);

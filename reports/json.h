@@ -81,6 +81,19 @@ class Field {
   }
 
   const std::string& text() const;
+  std::vector<std::string> texts() const { return items<std::vector<std::string>>(&Field::text); }
+  /// What `parse` makes of a string, with the path in front of its complaints.
+  template <class Parse>
+  decltype(auto) parsed(Parse&& parse) const {
+    const std::string& written = text();
+    return blame([&]() -> decltype(auto) { return parse(written); });
+  }
+  /// The enumerator whose name this is. `what` names the enumeration in a complaint.
+  template <class Choice>
+  Choice choice(std::string_view what, Names names) const {
+    return static_cast<Choice>(
+        parsed([&](std::string_view written) { return find_name(what, written, names); }));
+  }
   bool boolean() const;
   /// Also takes `2.0`.
   int64_t integer() const;

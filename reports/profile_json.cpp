@@ -9,12 +9,6 @@
 namespace rankcheck {
 namespace {
 
-template <class Choice>
-Choice read_choice(const Field& field, std::string_view what, Names names) {
-  const std::string& text = field.text();
-  return static_cast<Choice>(field.blame([&] { return find_name(what, text, names); }));
-}
-
 /// A rank, a member, or a number of them or of channels.
 int read_small(const Field& field) {
   const int64_t value = field.integer();
@@ -50,10 +44,10 @@ int read_nccl_version(const Field& field) {
 NcclSettings read_nccl_settings(const Field& field) {
   NcclSettings settings;
   if (const auto found = field.find("algorithm")) {
-    settings.algorithm = read_choice<Algorithm>(*found, "algorithm", algorithm_names);
+    settings.algorithm = found->choice<Algorithm>("algorithm", algorithm_names);
   }
   if (const auto found = field.find("protocol")) {
-    settings.protocol = read_choice<Protocol>(*found, "protocol", protocol_names);
+    settings.protocol = found->choice<Protocol>("protocol", protocol_names);
   }
   if (const auto found = field.find("channels")) settings.channels = read_small(*found);
   if (const auto found = field.find("buffer_bytes")) settings.buffer_bytes = found->integer();
@@ -76,10 +70,9 @@ std::pair<Group, Wiring> read_wiring(const Field& field) {
 std::pair<ReductionSite, LearnedOrder> read_learned_order(const Field& field) {
   field.allow_keys({"collective", "ranks", "root", "count", "element_bytes", "premultiplied",
                     "trees", "stretches"});
-  ReductionSite site{
-      read_choice<Collective>(field.at("collective"), "collective", collective_names),
-      read_group(field.at("ranks")), field.at("count").integer(),
-      field.at("element_bytes").integer()};
+  ReductionSite site{field.at("collective").choice<Collective>("collective", collective_names),
+                     read_group(field.at("ranks")), field.at("count").integer(),
+                     field.at("element_bytes").integer()};
   if (const auto root = field.find("root")) site.root = read_small(*root);
   if (const auto scaled = field.find("premultiplied")) site.premultiplied = scaled->boolean();
   const auto read_stretch = [](const Field& stretch) {
@@ -137,13 +130,12 @@ Json learned_order_json(const ReductionSite& site, const LearnedOrder& order) {
 }  // namespace
 
 Profile read_profile(const Field& field) {
-  if (!field.json().is_object())
-    return {read_choice<Profile::Base>(field, "profile", profile_names)};
+  if (!field.json().is_object()) return {field.choice<Profile::Base>("profile", profile_names)};
   field.allow_keys({"base", "algorithm", "protocol", "channels", "buffer_bytes", "channel_bytes",
                     "version", "ranks_per_node", "groups", "learned"});
   Profile::Base base = Profile().base;
   if (const auto found = field.find("base")) {
-    base = read_choice<Profile::Base>(*found, "profile", profile_names);
+    base = found->choice<Profile::Base>("profile", profile_names);
   }
   Tuning tuning{read_nccl_settings(field)};
   if (const auto groups = field.find("groups")) {

@@ -73,7 +73,7 @@ Json kinds_json(const auto& kinds) {
 }
 
 std::vector<Kind> read_kinds(const Field& field) {
-  return field.items<std::vector<Kind>>([](const Field& item) { return parse_kind(item.text()); });
+  return field.items<std::vector<Kind>>([](const Field& item) { return item.parsed(parse_kind); });
 }
 
 }  // namespace
@@ -100,8 +100,7 @@ Json entry_json(const Entry& entry) {
 }
 
 Entry read_entry(const Field& field) {
-  Entry entry{read_finding(field),
-              static_cast<Status>(find_name("status", field.at("status").text(), status_names)),
+  Entry entry{read_finding(field), field.at("status").choice<Status>("status", status_names),
               field.at("count").count(),
               field.at("found_in").items<std::vector<Origin>>(read_origin)};
   if (entry.origins.empty()) field.at("found_in").fail("is empty");
@@ -109,8 +108,7 @@ Entry read_entry(const Field& field) {
   entry.reproduce = field.at("reproduce").text();
   if (const auto shrunk = field.find("shrunk")) entry.shrunk = read_finding(*shrunk);
   if (const auto script = field.find("script")) entry.script = script->text();
-  if (const auto also = field.find("also"))
-    entry.also = also->items<std::vector<std::string>>(&Field::text);
+  if (const auto also = field.find("also")) entry.also = also->texts();
   if (const auto priority = field.find("priority")) entry.priority = priority->count();
   if (const auto pictures = field.find("pictures"))
     entry.pictures = pictures->items<std::vector<Picture>>(read_picture);
@@ -199,7 +197,7 @@ Report read_report(const Field& field) {
   }
   if (const auto replays = field.find("replays")) {
     report.replays = replays->items<std::vector<Json>>([](const Field& replay) {
-      replay.at("remarks").items<std::vector<std::string>>(&Field::text);
+      replay.at("remarks").texts();
       return replay.json();
     });
   }
