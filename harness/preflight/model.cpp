@@ -1,6 +1,7 @@
 #include "harness/preflight/model.h"
 
 #include <algorithm>
+#include <charconv>
 #include <fstream>
 #include <map>
 
@@ -12,6 +13,27 @@ namespace rankcheck::preflight {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Without an index, only names such as `model-00001-of-00004.safetensors` tell what is missing.
+void require_all_parts(const fs::path& folder, const std::vector<fs::path>& weights) {
+  constexpr std::string_view of = "-of-";
+  std::map<std::pair<std::string, size_t>, size_t> parts_found;
+  for (const fs::path& file : weights) {
+    std::string name = file.filename().string();
+    const size_t end = name.rfind(of);
+    if (end == std::string::npos || end == 0) continue;
+    const size_t start = name.find_last_not_of("0123456789", end - 1) + 1;
+    size_t parts = 0;
+    std::from_chars(name.data() + end + of.size(), name.data() + name.size(), parts);
+    if (start < end) ++parts_found[{name.replace(start, end - start, "*"), parts}];
+  }
+  for (const auto& [series, found] : parts_found) {
+    if (const auto& [pattern, parts] = series; found < parts) {
+      throw BadInput("{}: holds only {} of the {} files {}; fetch the rest, or name one file",
+                     folder.string(), found, parts, pattern);
+    }
+  }
+}
 
 class ModelReader {
  public:
@@ -32,6 +54,7 @@ class ModelReader {
       throw BadInput("{}: holds no .safetensors file; folders below it are not searched",
                      folder.string());
     }
+    if (indexes.empty()) require_all_parts(folder, weights);
     std::ranges::sort(files);
     for (const fs::path& file : files) add_file(file);
   }

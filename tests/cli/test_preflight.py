@@ -318,6 +318,23 @@ def test_4_bit_floats_count_in_pairs_as_pytorch_loads_them(tmp_path):
     assert hazards_by_world(answer) == {6: {"empty-shard"}}
 
 
+def test_a_folder_with_a_part_missing_gets_no_answer(tmp_path):
+    def write(name, rows):
+        (tmp_path / name).write_bytes(safetensors(header_of({f"w{rows}": [rows]})))
+
+    write("best-of-3.safetensors", 4)
+    write("model-00001-of-00002.safetensors", 4)
+    write("model.fp16-00002-of-00002.safetensors", 1)
+    write("model.fp16-00001-of-00002.safetensors", 4)
+    result = run("preflight", tmp_path, "--world", "2")
+    assert result.returncode == 2
+    assert "only 1 of the 2 files model-*-of-00002.safetensors" in result.stderr
+    write("model-00002-of-00002.safetensors", 1)
+    assert hazards_by_world(preflight(tmp_path, tmp_path, "--world", "2")[1]) == {
+        2: {"empty-shard"}
+    }
+
+
 def test_a_folder_must_hold_one_model(tmp_path):
     assert "holds no .safetensors file" in run("preflight", tmp_path).stderr
     for size in (2, 3):
