@@ -5,14 +5,16 @@ permissions:
 
 jobs:
   search:
-    runs-on: ubuntu-24.04
+    runs-on: ubuntu-latest
+    container: debian:12
     strategy:
       fail-fast: false
       matrix:
         part: [0, 1, 2, 3]
     steps:
       - uses: actions/checkout@v4
-      # With rankcheck in third_party/rankcheck. For subjects of your own, use your program in both jobs.
+      # With a copy of rankcheck in third_party/rankcheck; for a submodule, install git before the
+      # checkout. For subjects of your own, use your program in both jobs.
       - name: Search a quarter of the cases
         env:
           PART: ${{ matrix.part }}
@@ -28,13 +30,15 @@ jobs:
   gate:
     needs: search
     if: ${{ !cancelled() }}
-    runs-on: ubuntu-24.04
+    runs-on: ubuntu-latest
+    container: debian:12
     steps:
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
           pattern: part-*
           merge-multiple: true
+      # Adding --update-baseline once, on your own machine, makes the baseline.
       - name: Merge the parts and hold them to the baseline
         run: |
           third_party/rankcheck/scripts/run.sh report part-*.json --baseline rankcheck-baseline.json \
