@@ -9,7 +9,7 @@ import numpy
 import pytest
 import torch
 import torch.distributed as dist
-from torch.distributed.tensor import DTensor, Partial, Replicate
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 import rankcheck
 import rankcheck.torch as rt
@@ -197,6 +197,36 @@ def test_the_generator_and_the_warning_filters_are_left_alone():
 def test_a_function_that_dtensor_always_declines_does_not_pass():
     with pytest.raises(rankcheck.Unsupported, match=r"mixed torch\.Tensor and DTensor"):
         check(lambda x: x + torch.ones(x.shape[0], 2, 1), VECTOR, cases=3)
+
+
+def test_a_plain_operand_in_one_branch_does_not_pass_as_declined():
+    def padded(x):
+        return torch.cat([x, torch.zeros(2)])[:-2] if len(x) % 2 else x * 1
+
+    with pytest.raises(rankcheck.Unsupported, match="in some cases the function mixes"):
+        check(padded, VECTOR)
+
+
+@pytest.mark.parametrize(
+    ("use", "run_check"),
+    [(torch.add, False), (lambda x, y: y.view(len(x)), False), (lambda x, y: y, True)],
+    ids=["add", "view", "run_check"],
+)
+def test_a_shape_that_from_local_guesses_wrongly_is_a_crash_and_no_refusal(use, run_check):
+    def residual(x):
+        if not isinstance(x, DTensor):
+            return use(x, x)
+        x = x.redistribute(placements=[Shard(0)])
+        y = DTensor.from_local(x.to_local(), x.device_mesh, x.placements, run_check=run_check)
+        return use(x, y)
+
+    finding = one(findings_of(check, residual, VECTOR), "crash")
+    assert finding["case"]["inputs"][0]["shape"][0] % 2 == 1
+
+
+def test_an_op_whose_shape_depends_on_values_is_declined():
+    with pytest.raises(rankcheck.Unsupported, match="nonzero"):
+        check(lambda x: x[x > 0], VECTOR, cases=2)
 
 
 @pytest.mark.parametrize(

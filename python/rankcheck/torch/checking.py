@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 import time
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from rankcheck import _core
 from rankcheck.arguments import require_world_size
 from rankcheck.reporting import session
-from rankcheck.torch import internals
+from rankcheck.torch import internals, location
 from rankcheck.torch.meshes import Meshes, Sizes
 from rankcheck.torch.observers import Observer, Spread, mapped, observe_function
 from rankcheck.torch.results import values_of
@@ -32,6 +33,8 @@ MeshLike = int | Sequence[int]
 
 DEFAULT_MESHES: list[MeshLike] = [2, 3, 4, 5, (2, 2), (2, 3), (3, 2)]
 SHRINK_RUNS = 200
+MIXING = "plain_operand"
+"""The site of the refusal of an op to which the code itself gives a plain tensor and a DTensor."""
 
 
 def mesh_sizes(meshes: Iterable[MeshLike]) -> list[Sizes]:
@@ -124,6 +127,15 @@ class Call:
         raise _core.BadInput(f"grad: the plain call has no gradients: {failure}") from failure
 
 
+def _refusal(error: Exception) -> str | None:
+    """The plain call has taken these shapes, so if DTensor does not, `fn` has misstated them."""
+    if not internals.is_declined(error) or internals.is_about_shapes(error):
+        return None
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    in_torch = location.owner(frame.f_code.co_filename) is location.Owner.TORCH
+    return MIXING if internals.is_mixing(error) and not in_torch else "dispatch"
+
+
 def check(
     fn: Callable[..., Any],
     *examples: Any,
@@ -160,7 +172,7 @@ def check(
     started = time.monotonic()
     call = Call(fn, examples, {})
     search = _core.Search(name or qualified_name(fn), seed, _core.Profile(profile), SHRINK_RUNS)
-    code = Code(Meshes(seed, timeout=timeout), call.observer)
+    code = Code(Meshes(seed, timeout=timeout, refusal=_refusal), call.observer)
     with searching(code.meshes):
         call.require_forward()
         if grad:
@@ -170,4 +182,7 @@ def check(
     report.seconds = time.monotonic() - started
     if grad and progress.compared and not progress.backward and report.exit_status == 0:
         report.stop(3, "no case with gradients could be compared")
+    mixes = any(note["site"] == MIXING for note in report.to_dict()["notes"])
+    if mixes and report.exit_status == 0:
+        report.stop(3, "in some cases the function mixes plain tensors with DTensors")
     return finish(report, search.dropped)

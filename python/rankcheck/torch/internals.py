@@ -350,13 +350,16 @@ def is_cut_in_order(tensor: DTensor) -> bool:
     return all(list(entry.mesh_dims) == sorted(entry.mesh_dims) for entry in order)
 
 
+def is_mixing(error: Exception) -> bool:
+    """Whether an op was given both plain tensors and DTensors. The error comes from C++."""
+    return "got mixed torch.Tensor and DTensor" in str(error)
+
+
 def is_declined(error: Exception) -> bool:
     """Whether DTensor raised it on purpose or while planning, as opposed to failing in a kernel."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     modules = [frame.f_globals.get("__name__", "") for frame in frames]
-    if "torch.distributed.tensor._sharding_prop" in modules:
-        return True
-    if "got mixed torch.Tensor and DTensor" in str(error):  # It comes from C++.
+    if "torch.distributed.tensor._sharding_prop" in modules or is_mixing(error):
         return True
     last = error.__traceback__
     while last is not None and last.tb_next is not None:
@@ -366,6 +369,21 @@ def is_declined(error: Exception) -> bool:
         and modules[-1].startswith("torch.distributed.tensor.")
         and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     )
+
+
+def is_about_shapes(error: BaseException | None) -> bool:
+    """Whether what DTensor rejects is not a layout, but the whole shapes or dtypes it was told of.
+
+    It runs each op on fake tensors of those shapes, and `from_local` can compare the ranks'.
+    """
+    calls: set[str] = set()
+    while error is not None:
+        lacks_values = type(error).__module__ == "torch._subclasses.fake_tensor"
+        if lacks_values or isinstance(error, NotImplementedError):
+            return False
+        calls |= {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+        error = error.__cause__
+    return not calls.isdisjoint({"_propagate_tensor_meta_non_cached", "check_tensor_meta"})
 
 
 class Intercepting(_python_dispatch.TorchDispatchMode):

@@ -28,13 +28,13 @@ class Meshes:
         dim_names: tuple[str, ...] | None = None,
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
         watching: Callable[[], Watch | None] = lambda: None,
-        may_decline: bool = True,
+        refusal: Callable[[Exception], str | None] = lambda _: None,
     ) -> None:
         """`watching` gives the watch of each call.
 
-        With `may_decline`, what DTensor's dispatch declines is a refusal, and else a crash.
+        `refusal` gives the site of an error that makes a case skipped. Any other is a crash.
         """
-        self._may_decline = may_decline
+        self._refusal = refusal
         self.seed, self.dim_names, self.timeout, self._watching = seed, dim_names, timeout, watching
         self.history: dict[Hashable, tuple[Any, _core.Trial]] = {}
         """The first trial of each layout that has run here, with its code."""
@@ -54,7 +54,7 @@ class Meshes:
         """Other ranks, whose caches hold no plans but those for `layout`, if one is given."""
         if self._spare is None:
             self._spare = Meshes(
-                self.seed, self.dim_names, self.timeout, self._watching, self._may_decline
+                self.seed, self.dim_names, self.timeout, self._watching, self._refusal
             )
         spare = self._spare
         if layout is None or layout != spare._layout:
@@ -85,8 +85,8 @@ class Meshes:
             try:
                 return fn(meshes[sizes][rank])
             except Exception as error:
-                if self._may_decline and internals.is_declined(error):
-                    raise _core.Unsupported(f"dispatch: {headline(error)}") from error
+                if site := self._refusal(error):
+                    raise _core.Unsupported(f"{site}: {headline(error)}") from error
                 raise
 
         return world.call(

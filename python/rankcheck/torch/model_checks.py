@@ -86,7 +86,7 @@ class _Sweep:
         if wrong := next((mesh for mesh in self.sizes if len(mesh) != len(self.dims)), None):
             raise _core.BadInput(f"dims: {self.dims} does not name each dim of mesh {wrong}")
         self.profile, self._place = profile, place_of(subject)
-        self.meshes = Meshes(session.seed_or_default(seed), self.dims, timeout, may_decline=False)
+        self.meshes = Meshes(session.seed_or_default(seed), self.dims, timeout)
         self.modules = list(self._make_modules(module, sizes))
         self.search = _core.Search(
             name or qualified_name(subject), self.meshes.seed, _core.Profile(profile), 0

@@ -219,5 +219,5 @@ def finish(report: _core.Report, dropped: int) -> Checked:
         report.stop(3, "; ".join(["no case could be compared", *reasons]))
     conclude(report)
     if report.exit_status > 1:
-        raise _core.Unsupported(report.text().rstrip())
+        raise _core.Unsupported(f"{report.to_dict()['stopped']}\n\n{report.text().rstrip()}")
     return Checked(summary["passed"], summary["skipped"], dropped, notes)

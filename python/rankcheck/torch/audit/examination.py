@@ -86,6 +86,10 @@ class _Leads:
     """Whether a result was ever Partial."""
 
 
+def _refusal(error: Exception) -> str | None:
+    return "dispatch" if internals.is_declined(error) else None
+
+
 def _reads_unwritten_memory(variant: Variant) -> bool:
     """In deterministic mode PyTorch fills new memory with NaN or the largest integer."""
     usual = variant()
@@ -133,7 +137,7 @@ class _Examination:
         torch.manual_seed(seed)
         self._seconds = min(effort.seconds, max(0, effort.until - time.monotonic()))
         self._watchdog = Watchdog(CALL_SHARE * effort.seconds, self._seconds + CALL_OVERTIME)
-        self.meshes = Meshes(seed, timeout=None, watching=self._watchdog.start)
+        self.meshes = Meshes(seed, timeout=None, watching=self._watchdog.start, refusal=_refusal)
         self._search = _core.Search(operator.name, seed, _core.Profile("nccl"), SHRINK_RUNS)
         self._random = random.Random(f"{seed} {operator.name}")
         self._calls: list[_Prepared] = []
