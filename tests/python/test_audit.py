@@ -17,7 +17,7 @@ from rankcheck.torch.__main__ import main
 from rankcheck.torch.audit.causes import find_cause
 from rankcheck.torch.audit.forking import run_forked
 from rankcheck.torch.audit.watchdog import TooSlow, Watchdog
-from rankcheck.torch.checking import Call
+from rankcheck.torch.calls import Call
 from rankcheck.torch.meshes import Meshes
 from rankcheck.torch.trials import Code, searching
 

@@ -125,7 +125,9 @@ class Callable(Slotted):
         return self._hidden
 
 
-@pytest.mark.parametrize("wrap", [Holder, Callable, torch.Tensor.numpy, lambda x: iter([x])])
+@pytest.mark.parametrize(
+    "wrap", [Holder, Callable, torch.Tensor.numpy, lambda x: iter([x]), lambda x: {x.item()}]
+)
 def test_a_result_is_compared_however_it_is_wrapped(wrap):
     def total(x, held):
         return wrap((held(x).to_local() if isinstance(x, DTensor) else x).nan_to_num().max())
@@ -273,13 +275,30 @@ def test_a_script_passes_once_the_fault_is_repaired(tmp_path):
     assert (done.returncode, done.stdout.count("no fault")) == (0, 2), done.stderr
 
 
+def defined_by(script):
+    definitions = {"__name__": __name__}
+    exec(script.rpartition("\nshow(")[0], definitions)
+    return definitions
+
+
 def test_a_function_without_a_source_file_is_written_out_too():
     scope = {"locally": locally, "torch": torch}
     exec("def typed(x): return locally(torch.exp, x)", scope)
     script = one(findings_of(check, scope["typed"], VECTOR), "wrong-value")["script"]
-    definitions = {"__name__": __name__}
-    exec(script.rpartition("\nshow(")[0], definitions)
-    assert torch.equal(definitions["typed"](VECTOR), VECTOR.exp())
+    assert torch.equal(defined_by(script)["typed"](VECTOR), VECTOR.exp())
+
+
+def test_a_script_holds_a_cached_helper_and_sees_the_last_digits_of_a_number():
+    @functools.cache
+    def error(on_ranks):
+        return on_ranks * 2**-25
+
+    def count(x):
+        return len(x) + error(isinstance(x, DTensor))
+
+    script = defined_by(one(findings_of(check, count, VECTOR), "wrong-value")["script"])
+    assert script["count"](VECTOR) == 4
+    assert list(script["differences"]("output", 1 + 2**-25, 1.0, 2**-26))
 
 
 def test_a_nan_that_another_kernel_of_the_plain_call_gives_too_is_a_note():

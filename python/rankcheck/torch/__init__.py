@@ -5,7 +5,7 @@ import importlib.util
 if importlib.util.find_spec("torch") is None:
     raise ModuleNotFoundError("rankcheck.torch needs PyTorch. Run: pip install torch", name="torch")
 
-from rankcheck.torch.checking import check
+from rankcheck.torch.checking import Checked, check
 from rankcheck.torch.model_checks import (
     check_checkpoint,
     check_module,
@@ -13,7 +13,6 @@ from rankcheck.torch.model_checks import (
     check_transfer_plan,
 )
 from rankcheck.torch.running import run
-from rankcheck.torch.trials import Checked
 from rankcheck.torch.world import Outcome, World
 
 __all__ = [

@@ -139,6 +139,8 @@ class Bundle:
             return ".".join(path).removeprefix("builtins.")
         if isinstance(value, types.FunctionType | type):
             return self._bind(value.__name__.strip("<>").replace("lambda", "function"), value)
+        if hasattr(value, "cache_info"):  # Pickle would store only its name.
+            return self.expression(value.__wrapped__)
         return self._pickled(value)
 
     def call(self, fn: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str:

@@ -1,32 +1,23 @@
-"""`check`: a function on DTensors against the same function on plain tensors."""
+"""`check`, a function on DTensors against the same on plain tensors, and how every check ends."""
 
-import functools
 import math
 import operator
+import shlex
 import time
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
-
-import torch
-from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from rankcheck import _core
 from rankcheck.arguments import require_world_size
-from rankcheck.reporting import session
+from rankcheck.reporting import Finding, conclude, session
 from rankcheck.torch import internals, location
+from rankcheck.torch.calls import Call
 from rankcheck.torch.meshes import Meshes, Sizes
-from rankcheck.torch.observers import Observer, Spread, mapped, observe_function
-from rankcheck.torch.results import values_of
+from rankcheck.torch.reproducing import script_of
 from rankcheck.torch.running import place_of, qualified_name
-from rankcheck.torch.tensors import DTYPE_NAMES, NeedsCpu, from_core
-from rankcheck.torch.trials import (
-    Checked,
-    Code,
-    finish,
-    report_of,
-    searching,
-)
+from rankcheck.torch.trials import Code, searching
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, ProfileLike
 
 MeshLike = int | Sequence[int]
@@ -48,83 +39,41 @@ def mesh_sizes(meshes: Iterable[MeshLike]) -> list[Sizes]:
     return sorted(found, key=lambda sizes: (require_world_size(math.prod(sizes)), sizes))
 
 
-def _placement(dim: int, split_factor: int, op: str) -> Placement:
-    if split_factor > 1:
-        return internals.StridedShard(dim, split_factor=split_factor)
-    return Shard(dim) if dim >= 0 else Partial(op) if op else Replicate()
+@dataclass(frozen=True)
+class Checked:
+    """What a check that found nothing has covered."""
+
+    compared: int
+    """The cases that passed."""
+    skipped: int
+    """Those that DTensor declined, or whose values cannot be compared."""
+    dropped: int
+    """The variations that the plain call rejects."""
+    notes: list[Finding]
 
 
-def _require_example(index: int, tensor: torch.Tensor) -> None:
-    if isinstance(tensor, DTensor):
-        raise _core.BadInput(f"example {index}: give a plain tensor, which the search distributes")
-    if not tensor.is_cpu:
-        raise NeedsCpu(f"example {index} is on {tensor.device}")
-    if tensor.dtype not in DTYPE_NAMES or tensor.layout != torch.strided:
-        raise _core.BadInput(
-            f"example {index}: is {tensor.dtype} and {tensor.layout}, but must be a dense tensor "
-            f"of one of {', '.join(_core.dtype_names)}"
-        )
+def report_of(search: _core.Search, codes: Sequence[Code], place: tuple[str, int]) -> _core.Report:
+    """`codes` has the code of each call that was made to `search`."""
+    return search.report(
+        place[0],
+        shlex.join(session.command()),
+        lambda source, trial, found: script_of(codes[source], trial, found),
+        line=place[1],
+    )
 
 
-class Call:
-    """A function with example arguments, of which a search varies the tensors."""
-
-    def __init__(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]):
-        self._fn, self._args, self._kwargs = fn, args, kwargs
-        self._tensors: list[torch.Tensor] = []
-        mapped((args, kwargs), torch.Tensor, self._tensors.append)
-        if not self._tensors:
-            raise _core.BadInput("examples: at least one must be a tensor")
-        for index, tensor in enumerate(self._tensors):
-            _require_example(index, tensor)
-        self.examples = [values_of(tensor) for tensor in self._tensors]
-        chosen = any(tensor.requires_grad for tensor in self._tensors)
-        self._grads = [t.requires_grad if chosen else t.is_floating_point() for t in self._tensors]
-        self._copies = False
-
-    def _observer(self, spreads: Iterable[Spread]) -> Observer:
-        remaining = iter(spreads)
-        args, kwargs = mapped((self._args, self._kwargs), torch.Tensor, lambda _: next(remaining))
-        return functools.partial(
-            observe_function, fn=self._fn, args=args, kwargs=kwargs, copies=self._copies
-        )
-
-    def observer(self, trial: _core.Trial) -> Observer:
-        return self._observer(
-            Spread(
-                from_core(whole),
-                [_placement(*placement) for placement in trial.placements(index)],
-                [from_core(local) for local in trial.local(index)],
-                trial.backward and self._grads[index],
-            )
-            for index, whole in enumerate(trial.whole)
-        )
-
-    def _run_examples(self, backward: bool) -> None:
-        spreads = (
-            Spread(from_core(example), [], [], backward and grad)
-            for example, grad in zip(self.examples, self._grads, strict=True)
-        )
-        with torch.enable_grad(), torch.random.fork_rng(devices=[]):
-            results = self._observer(spreads)(None)
-        if backward and not any(name.startswith("grad") for name in results):
-            raise RuntimeError("no example has a gradient")
-
-    def require_forward(self) -> None:
-        try:
-            self._run_examples(backward=False)
-        except Exception as error:
-            raise _core.BadInput(f"the plain call rejects the examples: {error}") from error
-
-    def require_backward(self) -> None:
-        """Also finds out whether the function writes to arguments that need gradients."""
-        for self._copies in (False, True):
-            try:
-                return self._run_examples(backward=True)
-            except Exception as error:
-                failure = error
-        self._copies = False
-        raise _core.BadInput(f"grad: the plain call has no gradients: {failure}") from failure
+def finish(report: _core.Report, dropped: int) -> Checked:
+    """Raises unless something was compared and nothing was found."""
+    __tracebackhide__ = True
+    contents = report.to_dict()
+    summary, notes = contents["summary"], contents["notes"]
+    if summary["passed"] + summary["failed"] == 0:
+        reasons = [n["message"] for n in notes if n["kind"] == "refused" and n["site"] != "dropped"]
+        report.stop(3, "; ".join(["no case could be compared", *reasons]))
+    conclude(report)
+    if report.exit_status > 1:
+        raise _core.Unsupported(f"{report.to_dict()['stopped']}\n\n{report.text().rstrip()}")
+    return Checked(summary["passed"], summary["skipped"], dropped, notes)
 
 
 def _refusal(error: Exception) -> str | None:

@@ -26,12 +26,12 @@ from torch.distributed.tensor import DTensor
 from rankcheck import _core
 from rankcheck.reporting import session
 from rankcheck.torch import observers, trials
-from rankcheck.torch.checking import MeshLike, mesh_sizes
+from rankcheck.torch.checking import Checked, MeshLike, finish, mesh_sizes, report_of
 from rankcheck.torch.meshes import Meshes, Sizes
 from rankcheck.torch.observers import Observer, Publisher, Sharder
 from rankcheck.torch.results import values_of
 from rankcheck.torch.running import place_of, qualified_name
-from rankcheck.torch.trials import Checked, Code
+from rankcheck.torch.trials import Code
 from rankcheck.torch.world import DEFAULT_TIMEOUT_SECONDS, ProfileLike
 
 ModuleLike = nn.Module | Callable[[int], nn.Module]
@@ -139,9 +139,9 @@ class _Sweep:
 
     def finish(self) -> Checked:
         __tracebackhide__ = True
-        report = trials.report_of(self.search, self.codes, self._place)
+        report = report_of(self.search, self.codes, self._place)
         report.seconds = time.monotonic() - self._started
-        return trials.finish(report, self.search.dropped)
+        return finish(report, self.search.dropped)
 
 
 def _data_dims(sweep: _Sweep, shard: Sharder, given: Sequence[str] | None) -> list[int]:

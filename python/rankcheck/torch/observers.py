@@ -70,6 +70,8 @@ def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
         return [("items", value.tolist())]
     if hasattr(value, "__dataclass_fields__"):
         return ((field, getattr(value, field)) for field in value.__dataclass_fields__)
+    if isinstance(value, set | frozenset):
+        return enumerate(sorted(item for item in value if isinstance(item, int | float)))
     if isinstance(value, Sequence | Iterator):
         return enumerate(value)
     slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
@@ -87,6 +89,14 @@ def named(name: str, value: Any, within: tuple[int, ...] = ()) -> Results:
     for key, item in () if id(value) in within else _parts(value):
         results |= named(f"{name}[{key}]", item, (*within, id(value)))
     return results
+
+
+def as_tensor(value: Any) -> Any:
+    """A number keeps all of its digits."""
+    if isinstance(value, torch.Tensor):
+        return value
+    dtypes = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
+    return torch.tensor(value, dtype=next(d for k, d in dtypes.items() if isinstance(value, k)))
 
 
 def whole(value: Any) -> Any:

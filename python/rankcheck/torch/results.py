@@ -8,6 +8,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from rankcheck import _core
 from rankcheck.torch import internals
+from rankcheck.torch.observers import as_tensor
 from rankcheck.torch.tensors import DTYPE_NAMES, to_core
 
 
@@ -59,13 +60,8 @@ def values_of(tensor: torch.Tensor) -> _core.Tensor:
     return to_core(tensor)
 
 
-_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
-
-
 def result_of(name: str, value: Any, mesh: DeviceMesh | None) -> _core.Result:
-    if not isinstance(value, torch.Tensor):
-        dtype = next(dtype for kind, dtype in _NUMBERS.items() if isinstance(value, kind))
-        value = torch.tensor(value, dtype=dtype)
+    value = as_tensor(value)
     local, placements = value, ",".join("R" * (mesh.ndim if mesh else 1))
     if isinstance(value, DTensor) and mesh is not None:
         stated = _placements_text(value, mesh)

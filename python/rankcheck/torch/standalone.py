@@ -16,7 +16,7 @@ import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
 
-from rankcheck.torch.observers import Observer, Results, whole
+from rankcheck.torch.observers import Observer, Results, as_tensor, whole
 
 
 def unpickled(text: str, definitions: list[Any]) -> Any:
@@ -51,7 +51,7 @@ def after(earlier: list[Observer], observe: Observer, mesh: DeviceMesh | None) -
 
 
 def differences(name: str, got: Any, right: Any, gap: float) -> Iterator[str]:
-    got, right = (t if torch.is_tensor(t) else torch.tensor(t) for t in (got, right))
+    got, right = as_tensor(got), as_tensor(right)
     if (got.shape, got.dtype) != (right.shape, right.dtype):
         yield f"{name} is {got.dtype}{list(got.shape)}, not {right.dtype}{list(right.shape)}"
     if isinstance(got, DTensor):

@@ -14,7 +14,8 @@ from rankcheck.torch.audit import audit_internals
 from rankcheck.torch.audit.operators import family
 from rankcheck.torch.audit.steps import Step, steps_of
 from rankcheck.torch.audit.watchdog import LOOPS_IN
-from rankcheck.torch.trials import Code, needs_cache
+from rankcheck.torch.reproducing import triggers_of
+from rankcheck.torch.trials import Code
 
 STOPPING_KINDS = ("crash", "collective-mismatch", "deadlock")
 _VALUE_KINDS = ("wrong-value", "nonfinite")
@@ -114,9 +115,8 @@ def _fault(op: Any, condition: str, kind: str) -> str:
 
 def cause_without_op(finding: Finding) -> Cause:
     """For a finding that no single op is known to show."""
-    triggers = finding["site"].partition(":")[2].split("+")
     known = ("cache", "partial-max-min", "partial-sum", "shard")
-    condition = next((name for name in known if name in triggers), "replicate")
+    condition = next((name for name in known if name in triggers_of(finding)), "replicate")
     # Ops that leave a tensor which cannot be used fail later, and all with the same words.
     words = re.findall(r"[a-z_]+", finding["message"].partition("Error: ")[2].lower())[:6]
     loop = re.search(rf"{LOOPS_IN}(\w+)", finding["message"])
@@ -134,7 +134,7 @@ def find_cause(code: Code, trial: _core.Trial, finding: Finding) -> Cause | str:
         return Cause("reduction", "backend", finding["kind"], "the backend's reduction")
     if LOOPS_IN in finding["message"]:
         return cause_without_op(finding)
-    stale = needs_cache(finding)
+    stale = "cache" in triggers_of(finding)
     meshes = code.meshes if stale else code.meshes.afresh()
     notes: list[str] = []
     for step in steps_of(code, trial, meshes):

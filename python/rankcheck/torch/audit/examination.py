@@ -21,8 +21,9 @@ from rankcheck.torch.audit.forking import Send
 from rankcheck.torch.audit.operators import Operator, family
 from rankcheck.torch.audit.variants import Variant
 from rankcheck.torch.audit.watchdog import TooSlow, Watchdog
-from rankcheck.torch.checking import Call
+from rankcheck.torch.calls import Call
 from rankcheck.torch.meshes import Meshes
+from rankcheck.torch.reproducing import script_of
 from rankcheck.torch.tensors import from_core
 from rankcheck.torch.trials import Code
 
@@ -330,12 +331,12 @@ class _Examination:
         """The root cause or the kind of note that it is, and the script."""
         code = self._calls[source].code
         try:
-            return find_cause(code, trial, finding), code.script(trial, finding)
+            return find_cause(code, trial, finding), script_of(code, trial, finding)
         except TooSlow:
             self._gaps["a finding was not traced to its op in time; --time goes on"] = None
             # Without its triggers, the script is written with no further call.
             bare = finding | {"site": finding["site"].partition(":")[0]}
-            return cause_without_op(finding), code.script(trial, bare)
+            return cause_without_op(finding), script_of(code, trial, bare)
 
     def send_result(self) -> None:
         """All that it has found so far."""
