@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import rankcheck
-from rankcheck.torch import internals
+from rankcheck.torch import versions
 
 ROOT = Path(__file__).resolve().parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -122,11 +122,11 @@ def test_the_stub_has_the_names_of_the_module():
 @pytest.mark.parametrize("version", ["2.10.0", "2.17.0a0+git1234", "3.0.0", "1.13.1+cu117"])
 def test_an_unsupported_torch_is_named(version):
     with pytest.raises(ImportError, match=f"2.11 to 2.16, but torch {re.escape(version)} is"):
-        internals.require_supported(version)
+        versions.require_supported(version)
 
 
-def test_only_one_file_uses_private_names_of_torch():
+def test_only_the_files_of_internals_use_private_names_of_torch():
     private = re.compile(r"\b(torch|dist)(\.\w+)*\._[A-Za-z]|from torch[\w.]* import .*\b_[A-Za-z]")
     sources = (ROOT / "python").rglob("*.py")
     users = {file.name for file in sources if private.search(file.read_text())}
-    assert users == {"internals.py", "audit_internals.py"}
+    assert users == {"internals.py", "c10d_internals.py", "audit_internals.py"}

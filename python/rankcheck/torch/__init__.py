@@ -1,10 +1,10 @@
 """Runs PyTorch's distributed code on simulated ranks, on a CPU and in one process."""
 
-import importlib.util
+from rankcheck.torch.versions import require_torch
 
-if importlib.util.find_spec("torch") is None:
-    raise ModuleNotFoundError("rankcheck.torch needs PyTorch. Run: pip install torch", name="torch")
+require_torch()
 
+# ruff: noqa: E402
 from rankcheck.torch.checking import Checked, check
 from rankcheck.torch.model_checks import (
     check_checkpoint,

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from rankcheck import _core
-from rankcheck.torch import internals, location
+from rankcheck.torch import c10d_internals, location
 from rankcheck.torch.rank import Transfer, Work, current_rank
 from rankcheck.torch.tensors import DTYPE_NAMES, Takes, dense, in_memory_order, to_core, wire_format
 
@@ -46,7 +46,7 @@ def _reduction(collective: str, options: Any, tensor: torch.Tensor) -> dict[str,
     if tensor.dtype not in DTYPE_NAMES:
         raise _core.Unsupported(f"{collective}: {name} of {tensor.dtype} is not simulated")
     if name == "PREMUL_SUM":
-        return {"op": _OPS[name], "scalar": internals.premul_factor(options.reduceOp)}
+        return {"op": _OPS[name], "scalar": c10d_internals.premul_factor(options.reduceOp)}
     return {"op": _OPS[name]}
 
 
@@ -58,7 +58,7 @@ def _is_even(tensors: Tensors) -> bool:
     return len({tensor.numel() for tensor in tensors}) <= 1
 
 
-class SimulatedGroup(internals.GroupBase):
+class SimulatedGroup(c10d_internals.GroupBase):
     def __init__(self, name: str, ranks: list[int], index: int, store: dist.Store) -> None:
         super().__init__(store, index, len(ranks))
         self._key = (name, tuple(ranks))
@@ -337,4 +337,4 @@ class SimulatedGroup(internals.GroupBase):
         return Work.joining(current_rank(), works)
 
 
-internals.register_backend(SimulatedGroup)
+c10d_internals.register_backend(SimulatedGroup)

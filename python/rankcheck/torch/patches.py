@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from rankcheck._core import CannotRun
-from rankcheck.torch import internals, location
+from rankcheck.torch import c10d_internals, internals, location
 from rankcheck.torch.rank import current_rank, running_rank
 from rankcheck.torch.tensors import NeedsCpu
 
@@ -102,9 +102,9 @@ def _no_splitting() -> CannotRun:
 
 _PATCHES: list[internals.Patch] = [
     *internals.mesh_patches(lambda: current_rank().identity),
-    *internals.group_patches(_join),
-    *internals.checkpoint_patches(),
-    *internals.future_patches(lambda future: current_rank().wait_for_future(future)),
+    *c10d_internals.group_patches(_join),
+    *c10d_internals.checkpoint_patches(),
+    *c10d_internals.future_patches(lambda future: current_rank().wait_for_future(future)),
     (dist, "init_process_group", _init_process_group),
     (dist, "split_group", _raising(_no_splitting)),
     (dist.TCPStore, "__init__", _raising(_no_tcp_store)),
@@ -148,12 +148,12 @@ def applied() -> Iterator[None]:
     originals = [vars(owner)[name] for owner, name, _ in _PATCHES]
     sys.meta_path.insert(0, _ImportWatcher)
     try:
-        internals.isolate_group_names(True)
+        c10d_internals.isolate_group_names(True)
         for owner, name, replace in _PATCHES:
             setattr(owner, name, _on_ranks_only(getattr(owner, name), replace))
         yield
     finally:
         for (owner, name, _), original in zip(_PATCHES, originals, strict=True):
             setattr(owner, name, original)
-        internals.isolate_group_names(False)
+        c10d_internals.isolate_group_names(False)
         sys.meta_path.remove(_ImportWatcher)

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from rankcheck.torch import internals
+from rankcheck.torch import c10d_internals, internals
 from rankcheck.torch.generators import Generators
 from rankcheck.torch.own_modules import OwnModules
 
@@ -115,7 +115,7 @@ class ProcessState:
     """As the last `save` found them, which always comes just before a `load`."""
 
     def __init__(self) -> None:
-        self._world_variables = internals.variables_of_world()
+        self._world_variables = c10d_internals.variables_of_world()
         self._variables = self._world_variables + _variables_of_call()
         self._settings: list[Any] = []
         self._environment: dict[bytes, bytes] = {}

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 
 from rankcheck import _core
-from rankcheck.torch import internals, location, tensors
+from rankcheck.torch import c10d_internals, internals, location, tensors
 from rankcheck.torch.process_state import RankState
 from rankcheck.torch.scheduler import Scheduler
 
@@ -137,7 +137,7 @@ class Rank:
         self._blocked.clear()
         works, self._alive = list(self._alive), weakref.WeakSet()
         for work in works:
-            internals.drop_functional_work(work.result())
+            c10d_internals.drop_functional_work(work.result())
 
 
 def running_rank() -> Rank | None:

@@ -12,7 +12,7 @@ import torch.distributed as dist
 from rankcheck import _core
 from rankcheck.arguments import require_seed, require_world_size
 from rankcheck.reporting import Finding
-from rankcheck.torch import internals, location, patches
+from rankcheck.torch import c10d_internals, internals, location, patches
 from rankcheck.torch.group import RejectedByGloo
 from rankcheck.torch.process_state import ProcessState, flags_restored
 from rankcheck.torch.rank import Rank, Run, running_rank
@@ -155,7 +155,7 @@ class World:
                     while rank.at_exit:
                         rank.at_exit.pop()()
                 finally:
-                    self._group_counts[rank.index] = internals.named_group_count()
+                    self._group_counts[rank.index] = c10d_internals.named_group_count()
                     rank.finish()
                 results[rank.index] = result
             except Abandoned:
@@ -182,7 +182,7 @@ class World:
         # Otherwise a deeply nested backward pass moves to a thread of autograd's.
         torch.autograd.set_multithreading_enabled(False)
         if dist.is_initialized():
-            internals.set_named_group_count(group_count)
+            c10d_internals.set_named_group_count(group_count)
         elif self._init_group:
             dist.init_process_group("gloo", store=rank.store, rank=rank.index, world_size=self.size)
             rank.has_ready_made_group = True
