@@ -306,3 +306,62 @@ def test_a_finding_gives_the_file_and_line_of_its_function():
 
     [origin] = only_finding(lonely, 2)["found_in"]
     assert (origin["file"], origin["line"]) == (__file__, lonely.__code__.co_firstlineno)
+
+
+def transposed_broadcast(rank, size):
+    whole = torch.arange(4.0).view(2, 2)
+    dist.broadcast(got := torch.zeros(2, 2).T if rank else whole, 0)
+    assert torch.equal(got, whole)
+
+
+def differing_tags(rank, size):
+    (dist.send if rank else dist.recv)(torch.ones(1), 1 - rank, tag=rank + 1)
+
+
+def permuted_gather(rank, size):
+    image = torch.arange(8.0).view(1, 2, 2, 2).to(memory_format=torch.channels_last)
+    dist.all_gather_into_tensor(whole := torch.empty(size, 2, 2, 2), image)
+    assert torch.equal(whole[:1], image)
+
+
+@pytest.mark.parametrize(
+    ("fn", "profile"),
+    [
+        (transposed_broadcast, "nccl"),
+        (transposed_broadcast, "gloo"),
+        (differing_tags, "gloo"),
+        (permuted_gather, "nccl"),
+    ],
+)
+def test_what_a_backend_makes_of_arguments_is_blamed_on_it_without_any_reduction(fn, profile):
+    assert only_finding(fn, 2, profile)["cause"] == "backend"
+
+
+def test_a_finding_stands_if_the_run_under_ideal_gets_to_what_cannot_be_simulated():
+    def then_gpu(rank, size):
+        transposed_broadcast(rank, size)
+        torch.ones(1).cuda()
+
+    assert only_finding(then_gpu, 2)["id"].endswith("crash/subject/ValueError")
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_collective_that_dies_with_its_thread_is_no_pass():
+    def in_background(rank, size):
+        (thread := threading.Thread(target=unequal_sizes, args=(rank, size))).start()
+        thread.join()
+
+    with pytest.raises(rankcheck.CannotRun, match=place_of(unequal_sizes, "all_reduce")):
+        rt.run(in_background, 3)
+
+
+def test_catching_what_cannot_be_simulated_is_no_pass():
+    def logs_errors(rank, size):
+        try:
+            dist.split_group(split_ranks=[[0, 1]])
+        except Exception as error:
+            print(error)
+
+    with pytest.raises(rankcheck.CannotRun, match="split_group is not simulated"):
+        rt.run(logs_errors, 2)
+    assert rt.run(lambda rank, size: rank, 2) == [0, 1]

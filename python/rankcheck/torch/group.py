@@ -10,44 +10,12 @@ import torch
 import torch.distributed as dist
 
 from rankcheck import _core
-from rankcheck.torch import c10d_internals, location
-from rankcheck.torch.rank import Transfer, Work, current_rank
-from rankcheck.torch.tensors import DTYPE_NAMES, Takes, dense, in_memory_order, to_core, wire_format
+from rankcheck.torch import backends, c10d_internals, location
+from rankcheck.torch.backends import Takes, acts_as, buffers
+from rankcheck.torch.rank import Transfer, Work, cannot_run, current_rank
+from rankcheck.torch.tensors import dense, to_core, wire_format
 
 Tensors = Sequence[torch.Tensor]
-
-_OPS = {
-    "SUM": "sum",
-    "AVG": "avg",
-    "PRODUCT": "prod",
-    "MIN": "min",
-    "MAX": "max",
-    "PREMUL_SUM": "premul_sum",
-}
-
-
-class RejectedByGloo(_core.BadInput, RuntimeError):
-    """Arguments that another backend would take. PyTorch raises RuntimeError for them."""
-
-
-def _only_gloo_has(collective: str, what: str, remedy: str = "") -> Exception:
-    """Under `gloo` the lack is the simulator's, and no fault of the caller."""
-    if current_rank().run.profile.base == "gloo":
-        return _core.CannotRun(f"{location.of_stack()}: {what} is not simulated{remedy}")
-    return _core.Unsupported(f"{collective}: NCCL has no {what}{remedy}")
-
-
-def _reduction(collective: str, options: Any, tensor: torch.Tensor) -> dict[str, Any]:
-    name = "SUM" if options is None else options.reduceOp.op.name
-    if name not in _OPS:
-        raise _only_gloo_has(collective, f"reduction by {name}")
-    if tensor.is_sparse:
-        raise _only_gloo_has(collective, "reduction of sparse tensors")
-    if tensor.dtype not in DTYPE_NAMES:
-        raise _core.Unsupported(f"{collective}: {name} of {tensor.dtype} is not simulated")
-    if name == "PREMUL_SUM":
-        return {"op": _OPS[name], "scalar": c10d_internals.premul_factor(options.reduceOp)}
-    return {"op": _OPS[name]}
 
 
 def _root(options: Any) -> int:
@@ -74,7 +42,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
     def _simulation(self) -> _core.Simulation:
         rank = current_rank()
         if rank.identity != self._owner:
-            raise _core.CannotRun(
+            raise cannot_run(
                 f"rank {rank.index} uses a process group of another rank or run. Ranks share the "
                 "modules that were imported before the run, so keep groups and meshes out of their "
                 "globals and caches, or import those modules inside the function"
@@ -111,9 +79,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
     def _reduce(
         self, collective: str, inputs: Tensors, outputs: Tensors, options: Any, root: int = 0
     ) -> Transfer:
-        reduction = _reduction(collective, options, inputs[0])
-        if "scalar" in reduction and self._is_gloo():
-            raise _core.Unsupported(f"{collective}: Gloo has no PREMUL_SUM")
+        reduction = backends.reduction(collective, options, inputs[0])
         return self._post(collective, inputs[0], inputs, outputs, root=root, **reduction)
 
     def _work(self, *transfers: Transfer, result: Tensors | None = None) -> Work:
@@ -132,48 +98,22 @@ class SimulatedGroup(c10d_internals.GroupBase):
             )
         return tensors
 
-    def _is_gloo(self) -> bool:
-        return current_rank().run.profile.base == "gloo"
-
-    def _buffers(
-        self, collective: str, tensors: Tensors, nccl: Takes, gloo: Takes = Takes.ANY
-    ) -> Tensors:
-        takes = {"nccl": nccl, "gloo": gloo}.get(current_rank().run.profile.base, Takes.ANY)
-        return [in_memory_order(collective, tensor, takes) for tensor in tensors]
-
-    def _require_alike_on_gloo(self, collective: str, tensors: Tensors) -> None:
-        if self._is_gloo() and len({tensor.shape for tensor in tensors}) > 1:
-            shapes = [list(tensor.shape) for tensor in tensors]
-            raise RejectedByGloo(f"{collective}: Gloo needs tensors of one shape, not {shapes}")
-
-    def _require_rows_on_gloo(
-        self, collective: str, whole: torch.Tensor, part: torch.Tensor
-    ) -> None:
-        """NCCL counts elements only. A wrong count is left to be found as a mismatch."""
-        if not self._is_gloo() or whole.numel() != self._size * part.numel():
-            return
-        if part.ndim == 0 or whole.shape != (self._size * len(part), *part.shape[1:]):
-            raise RejectedByGloo(
-                f"{collective}: Gloo joins parts along dim 0, so {self._size} of shape "
-                f"{list(part.shape)} do not make {list(whole.shape)}"
-            )
-
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
         return self._reduce_each(tensors, opts, Takes.CHANNELS)
 
     def _reduce_each(self, tensors: Tensors, opts: Any, nccl: Takes) -> Work:
-        used = self._buffers("all_reduce", tensors, nccl, Takes.GAPLESS)
+        used = buffers("all_reduce", tensors, nccl, Takes.GAPLESS)
         transfers = (self._reduce("all_reduce", [t], [t], opts) for t in used)
         return self._work(*transfers, result=tensors)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
-        if self._is_gloo():
+        if acts_as("gloo"):
             return self._work(self._reduce("all_reduce", tensors, tensors, opts))
         return self._reduce_each(tensors, opts, Takes.GAPLESS)
 
     def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
         root = _root(opts)
-        used = self._buffers("reduce", tensors, Takes.CHANNELS, Takes.GAPLESS)
+        used = buffers("reduce", tensors, Takes.CHANNELS, Takes.GAPLESS)
         outputs = used if root == self._index else []
         return self._work(self._reduce("reduce", used, outputs, opts, root), result=tensors)
 
@@ -182,17 +122,17 @@ class SimulatedGroup(c10d_internals.GroupBase):
         return self._post("broadcast", sent, inputs, [output], root=root)
 
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
-        used = self._buffers("broadcast", tensors, Takes.CHANNELS, Takes.GAPLESS)
+        used = buffers("broadcast", tensors, Takes.CHANNELS, Takes.GAPLESS)
         return self._work(*(self._broadcast(t, t, _root(opts)) for t in used), result=tensors)
 
     def _all_gather(self, outputs: Tensors, sent: torch.Tensor) -> list[Transfer]:
-        self._require_alike_on_gloo("all_gather", [sent, *self._one_each("all_gather", outputs)])
+        backends.require_alike_on_gloo("all_gather", [sent, *self._one_each("all_gather", outputs)])
         if _is_even(outputs):
             return [self._post("all_gather", sent, [sent], outputs)]
         return [self._broadcast(sent, output, root) for root, output in enumerate(outputs)]
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        self._buffers("all_gather", inputs, Takes.CHANNELS)
+        backends.require_strides("all_gather", inputs[0], Takes.CHANNELS)
         return self._work(*self._all_gather(outputs[0], inputs[0]))
 
     def allgather_coalesced(
@@ -202,27 +142,28 @@ class SimulatedGroup(c10d_internals.GroupBase):
         return self._work(*(transfer for pair in pairs for transfer in self._all_gather(*pair)))
 
     def all_gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
-        self._buffers("all_gather", [output, sent], Takes.CHANNELS)
-        return self.all_gather_single_coalesced([output], [sent])
+        backends.require_rows_on_gloo("all_gather", output, sent, self._size)
+        filled, sent = buffers("all_gather", [output, sent], Takes.CHANNELS)
+        return self._work(self._post("all_gather", sent, [sent], [filled]), result=[output])
 
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         pairs = list(zip(outputs, inputs, strict=True))
         for output, sent in pairs:
-            self._require_rows_on_gloo("all_gather", output, sent)
+            backends.require_rows_on_gloo("all_gather", output, sent, self._size)
         return self._work(*(self._post("all_gather", sent, [sent], [out]) for out, sent in pairs))
 
     def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         chunks = self._one_each("reduce_scatter", inputs[0])
-        self._buffers("reduce_scatter", outputs, Takes.CHANNELS)
-        self._require_alike_on_gloo("reduce_scatter", [*outputs, chunks[self._index]])
-        if _is_even(chunks) and not self._is_gloo():
+        backends.require_strides("reduce_scatter", outputs[0], Takes.CHANNELS)
+        backends.require_alike_on_gloo("reduce_scatter", [*outputs, chunks[self._index]])
+        if _is_even(chunks) and not acts_as("gloo"):
             return self._work(self._reduce("reduce_scatter", chunks, outputs, opts))
         transfers = []
         for root, chunk in enumerate(chunks):
             mine = outputs if root == self._index else []
-            if self._is_gloo():
+            if acts_as("gloo"):
                 kept = mine or [torch.empty_like(chunk)]
                 transfers.append(self._reduce("all_reduce", [chunk], kept, opts))
             else:
@@ -239,7 +180,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
     ) -> Work:
         pairs = list(zip(outputs, inputs, strict=True))
         for output, sent in pairs:
-            self._require_rows_on_gloo("reduce_scatter", sent, output)
+            backends.require_rows_on_gloo("reduce_scatter", sent, output, self._size)
         return self._work(*(self._reduce("reduce_scatter", [i], [out], opts) for out, i in pairs))
 
     def _even_parts(self, collective: str, lists: Sequence[Tensors], root: int) -> Tensors:
@@ -252,7 +193,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
 
     def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         parts = self._even_parts("gather", outputs, _root(opts))
-        self._require_alike_on_gloo("gather", [*inputs, *parts])
+        backends.require_alike_on_gloo("gather", [*inputs, *parts])
         return self._work(self._post("gather", inputs[0], inputs, parts, root=_root(opts)))
 
     def gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
@@ -261,7 +202,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
 
     def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         parts = self._even_parts("scatter", inputs, _root(opts))
-        self._require_alike_on_gloo("scatter", [*outputs, *parts])
+        backends.require_alike_on_gloo("scatter", [*outputs, *parts])
         return self._work(self._post("scatter", outputs[0], parts, outputs, root=_root(opts)))
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
@@ -269,7 +210,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
             [wire_format(tensor)[1] for tensor in self._one_each("all_to_all", tensors)]
             for tensors in (inputs, outputs)
         )
-        self._require_alike_on_gloo("all_to_all", [*inputs, *outputs])
+        backends.require_alike_on_gloo("all_to_all", [*inputs, *outputs])
         splits = {"send_splits": sent, "receive_splits": expected}
         return self._work(self._post("all_to_all", inputs[0], inputs, outputs, **splits))
 
@@ -294,8 +235,8 @@ class SimulatedGroup(c10d_internals.GroupBase):
             "send_splits": self._element_splits(sent, sent_rows),
             "receive_splits": self._element_splits(output, output_rows),
         }
-        inputs = self._buffers("all_to_all", [sent], Takes.GAPLESS, Takes.CHANNELS)
-        outputs = self._buffers("all_to_all", [output], Takes.GAPLESS, Takes.GAPLESS)
+        inputs = buffers("all_to_all", [sent], Takes.GAPLESS, Takes.CHANNELS)
+        outputs = buffers("all_to_all", [output], Takes.GAPLESS, Takes.GAPLESS)
         transfer = self._post("all_to_all", sent, inputs, outputs, **splits)
         return self._work(transfer, result=[output])
 
@@ -307,27 +248,29 @@ class SimulatedGroup(c10d_internals.GroupBase):
 
     def _channel(self, tag: int) -> _core.Group:
         """Gloo matches messages by their tag. NCCL ignores it."""
-        if tag == 0 or not self._is_gloo():
+        if tag == 0 or not acts_as("gloo"):
             return self._group
         if tag < 0:
-            raise RejectedByGloo(f"send_receive: Gloo takes no negative tag, such as {tag}")
+            raise backends.RejectedByGloo(
+                f"send_receive: Gloo takes no negative tag, such as {tag}"
+            )
         return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        sent = to_core(dense(self._buffers("send", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0]))
+        sent = to_core(dense(buffers("send", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0]))
         channel = self._channel(tag)
         request = self._simulation().send(channel, self._index, location.of_stack(), peer, sent)
         return self._work((request, []), result=tensors)
 
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        output = dense(self._buffers("recv", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0])
+        output = dense(buffers("recv", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0])
         request = self._simulation().receive(
             self._channel(tag), self._index, location.of_stack(), peer, *wire_format(output)
         )
         return self._work((request, [output]), result=tensors)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
-        raise _only_gloo_has("recv", "receiving from any rank", "; name the sender")
+        raise backends.only_gloo_has("recv", "receiving from any rank", "; name the sender")
 
     def start_coalescing(self, device: object) -> None:
         self._coalesced = []
@@ -335,6 +278,3 @@ class SimulatedGroup(c10d_internals.GroupBase):
     def end_coalescing(self, device: object) -> Work:
         works, self._coalesced = self._coalesced or [], None
         return Work.joining(current_rank(), works)
-
-
-c10d_internals.register_backend(SimulatedGroup)

@@ -13,18 +13,18 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 
-from rankcheck._core import CannotRun
 from rankcheck.torch import c10d_internals, internals, location
-from rankcheck.torch.rank import current_rank, running_rank
+from rankcheck.torch.group import SimulatedGroup
+from rankcheck.torch.rank import cannot_run, current_rank, running_rank
 from rankcheck.torch.tensors import NeedsCpu
 
 
 def _join(stated_rank: int, stated_size: int) -> tuple[dist.Store, int, int]:
     rank = current_rank()
     if stated_rank not in (-1, rank.index) or stated_size not in (-1, rank.world_size):
-        raise CannotRun(
+        raise cannot_run(
             f"init_process_group is given rank={stated_rank} and world_size={stated_size} on rank "
-            f"{rank.index} of {rank.world_size}, at {location.of_stack()}. Leave both out, or take "
+            f"{rank.index} of {rank.world_size}. Leave both out, or take "
             "them from RANK and WORLD_SIZE in the environment"
         )
     return rank.store, rank.index, rank.world_size
@@ -74,10 +74,6 @@ def _exit(status: int) -> NoReturn:
     raise rank.hard_exit
 
 
-def _no_new_program() -> CannotRun:
-    return CannotRun(f"{location.of_stack()}: exec would replace all simulated ranks at once")
-
-
 def _returning(value: object) -> Callable[[object], Callable[..., object]]:
     return lambda _original: lambda *_args, **_kwargs: value
 
@@ -89,16 +85,18 @@ def _raising(error: Callable[[], Exception]) -> Callable[[object], Callable[...,
     return lambda _original: refuse
 
 
-def _no_tcp_store() -> CannotRun:
-    return CannotRun(
-        f"{location.of_stack()}: a TCPStore would block all simulated ranks while one waits. "
-        "init_process_group needs none here; for keys, use dist.group.WORLD.get_group_store()"
-    )
+def _lacking(reason: str) -> Callable[[object], Callable[..., None]]:
+    return _raising(lambda: cannot_run(reason))
 
 
-def _no_splitting() -> CannotRun:
-    return CannotRun("split_group: it is not simulated; new_group makes the same groups")
+_NO_EXEC = "exec would replace all simulated ranks at once"
+_NO_SPLITTING = "split_group is not simulated; new_group makes the same groups"
+_NO_TCP_STORE = (
+    "a TCPStore would block all simulated ranks while one waits. init_process_group needs none "
+    "here; for keys, use dist.group.WORLD.get_group_store()"
+)
 
+c10d_internals.register_backend(SimulatedGroup)
 
 _PATCHES: list[internals.Patch] = [
     *internals.mesh_patches(lambda: current_rank().identity),
@@ -106,8 +104,8 @@ _PATCHES: list[internals.Patch] = [
     *c10d_internals.checkpoint_patches(),
     *c10d_internals.future_patches(lambda future: current_rank().wait_for_future(future)),
     (dist, "init_process_group", _init_process_group),
-    (dist, "split_group", _raising(_no_splitting)),
-    (dist.TCPStore, "__init__", _raising(_no_tcp_store)),
+    (dist, "split_group", _lacking(_NO_SPLITTING)),
+    (dist.TCPStore, "__init__", _lacking(_NO_TCP_STORE)),
     (*internals.FIRST_USE_OF_CUDA, _raising(NeedsCpu)),
     *((*faking, _returning(None)) for faking in internals.FAKING_OF_CUDA),
     (torch.cuda, "is_available", _returning(False)),
@@ -115,8 +113,8 @@ _PATCHES: list[internals.Patch] = [
     (torch, "set_num_threads", _returning(None)),
     (time, "sleep", _sleep),
     (os, "_exit", lambda _original: _exit),
-    (os, "execv", _raising(_no_new_program)),
-    (os, "execve", _raising(_no_new_program)),
+    (os, "execv", _lacking(_NO_EXEC)),
+    (os, "execve", _lacking(_NO_EXEC)),
     (atexit, "register", _register_at_exit),
     # Only the main thread may set a handler.
     (signal, "signal", _returning(signal.SIG_DFL)),

@@ -31,6 +31,16 @@ _thread = threading.local()
 # A forked child, such as a worker of a data loader, is no rank.
 os.register_at_fork(after_in_child=lambda: vars(_thread).clear())
 
+obstacles: list[_core.CannotRun] = []
+"""What the current run has asked for in vain, on any thread."""
+
+
+def cannot_run(reason: str) -> _core.CannotRun:
+    """The error for what real processes can do. The run ends in it even if the code catches it."""
+    place = location.of_stack()
+    obstacles.append(error := _core.CannotRun(f"{place}: {reason}" if place else reason))
+    return error
+
 
 @dataclass
 class Run:
@@ -40,6 +50,8 @@ class Run:
     profile: _core.Profile
     errors: dict[int, BaseException] = field(default_factory=dict)
     idle_polls: int = 0
+    acted_as_backend: bool = False
+    """Whether a group has taken or read some arguments otherwise than under `ideal`."""
 
     def has_crashed(self) -> bool:
         return any(not isinstance(error, _core.Unsupported) for error in self.errors.values())
@@ -148,7 +160,7 @@ def running_rank() -> Rank | None:
 def current_rank() -> Rank:
     rank = running_rank()
     if rank is None:
-        raise _core.CannotRun(
+        raise cannot_run(
             "a simulated process group works only in its rank's own thread, while the run lasts"
         )
     return rank

@@ -1,5 +1,6 @@
 """`run`: a function on every rank, with a failure as one finding."""
 
+import contextlib
 import inspect
 import os
 import shlex
@@ -53,7 +54,8 @@ def launch(fn: Callable[[int, int], T], how: Launch, report: _core.Report) -> Ou
                 "rankcheck: running again under the ideal profile, to tell the cause",
                 file=sys.stderr,
             )
-            for_backend = attempt("ideal").finding is None
+            with contextlib.suppress(_core.CannotRun):
+                for_backend = attempt("ideal").finding is None
         outcome.finding |= {
             "property": "torch-run",
             "subject": how.subject,

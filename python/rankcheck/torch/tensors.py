@@ -1,6 +1,5 @@
 """Tensors between PyTorch and the C++ core. Bytes are copied, through DLPack."""
 
-import enum
 from collections.abc import Sequence
 
 import torch
@@ -35,33 +34,6 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.layout != torch.strided:
         raise _core.Unsupported(f"tensors of layout {tensor.layout} are not simulated")
     return tensor
-
-
-class Takes(enum.Enum):
-    """The tensors that a backend takes for one argument of a call."""
-
-    ANY = "copies it"
-    GAPLESS = "without gaps or overlaps"
-    CHANNELS = "contiguous, or channels-last"
-    CONTIGUOUS = "contiguous"
-
-
-def in_memory_order(collective: str, tensor: torch.Tensor, takes: Takes) -> torch.Tensor:
-    """A tensor as a backend sees it that uses its memory in place, and ignores its strides."""
-    if takes is Takes.ANY or tensor.layout != torch.strided:
-        return tensor
-    if (plain := dense(tensor)).is_contiguous():
-        return tensor
-    view = plain.detach().permute(sorted(range(plain.ndim), key=plain.stride, reverse=True))
-    formats = (torch.channels_last, torch.channels_last_3d) if takes is Takes.CHANNELS else ()
-    if view.is_contiguous() and (
-        takes is Takes.GAPLESS or any(plain.is_contiguous(memory_format=f) for f in formats)
-    ):
-        return view
-    raise ValueError(
-        f"{collective}: the backend needs a tensor that is {takes.value}, but shape "
-        f"{list(plain.shape)} has strides {list(plain.stride())}; use .contiguous()"
-    )
 
 
 def _is_row_major(tensor: torch.Tensor) -> bool:

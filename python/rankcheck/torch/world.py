@@ -13,9 +13,8 @@ from rankcheck import _core
 from rankcheck.arguments import require_seed, require_world_size
 from rankcheck.reporting import Finding
 from rankcheck.torch import c10d_internals, internals, location, patches
-from rankcheck.torch.group import RejectedByGloo
 from rankcheck.torch.process_state import ProcessState, flags_restored
-from rankcheck.torch.rank import Rank, Run, running_rank
+from rankcheck.torch.rank import Rank, Run, cannot_run, obstacles, running_rank
 from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler, Watch
 from rankcheck.torch.store import YieldingStore
 
@@ -46,7 +45,7 @@ class Outcome(Generic[T]):
 
 def _require_host() -> None:
     if running_rank() is not None:
-        raise _core.CannotRun("a simulated rank cannot run ranks of its own")
+        raise cannot_run("a simulated rank cannot run ranks of its own")
 
 
 class World:
@@ -104,25 +103,23 @@ class World:
             raise _core.BadInput("the world is closed")
         if timeout is not None and not timeout > 0:
             raise _core.BadInput(f"timeout: {timeout} is not a positive number of seconds")
-        parsed = _core.Profile(profile)
+        seed, parsed = require_seed(seed), _core.Profile(profile)
         run = Run(_core.Simulation(self.size, parsed, keep_cases), parsed)
         with _process, flags_restored(), patches.applied():
             for rank in self._ranks:
                 rank.run, rank.waiting, rank.at_exit, rank.hard_exit = run, None, [], None
-                rank.state.start(
-                    (require_seed(seed) + rank.index) % 2**64, self._environment(rank.index)
-                )
+                rank.state.start((seed + rank.index) % 2**64, self._environment(rank.index))
+            obstacles.clear()
             try:
                 outcome = self._run(fn, run, timeout, watch)
             except BaseException:
                 self._scheduler.close()
                 raise
-        outcome.differs_from_ideal = run.simulation.differs_from_ideal
+            for error in (*obstacles, *outcome.errors.values()):
+                if isinstance(error, _NOT_THE_SUBJECTS):
+                    raise error
+        outcome.differs_from_ideal = run.acted_as_backend or run.simulation.differs_from_ideal
         outcome.cases = run.simulation.cases
-        for error in outcome.errors.values():
-            outcome.differs_from_ideal |= isinstance(error, RejectedByGloo)
-            if isinstance(error, _NOT_THE_SUBJECTS):
-                raise error
         return outcome
 
     def _environment(self, index: int) -> dict[str, str]:
