@@ -14,11 +14,11 @@ def raw(tensor):
     return bytes(tensor.detach().flatten().view(torch.uint8).tolist()).hex()
 
 
-def train(model, rank):
+def train(model, rank, steps=4):
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
     torch.manual_seed(100 + rank)
     losses = []
-    for _ in range(4):
+    for _ in range(steps):
         loss = (model(torch.randn(5, 7)) - torch.randn(5, 4)).square().mean()
         loss.backward()
         optimizer.step()
@@ -43,6 +43,13 @@ def fsdp_training(rank, world_size):
 def ddp_training(rank, world_size):
     model = nn.parallel.DistributedDataParallel(small_model())
     return train(model, rank) + [raw(weight) for weight in model.parameters()]
+
+
+def uneven_ddp_training(rank, world_size):
+    model = nn.parallel.DistributedDataParallel(small_model())
+    with model.join(divide_by_initial_world_size=False):
+        losses = train(model, rank, 1 + rank)
+    return losses + [raw(weight) for weight in model.parameters()]
 
 
 def reductions(rank, world_size):
@@ -134,7 +141,15 @@ def awkward_calls(rank, world_size):
     return results
 
 
-PROGRAMS = [fsdp_training, ddp_training, reductions, other_dtypes, tagged_messages, awkward_calls]
+PROGRAMS = [
+    fsdp_training,
+    ddp_training,
+    uneven_ddp_training,
+    reductions,
+    other_dtypes,
+    tagged_messages,
+    awkward_calls,
+]
 
 if __name__ == "__main__":
     rank, world_size = int(sys.argv[1]), int(sys.argv[2])

@@ -1,5 +1,6 @@
 import math
 import time
+from functools import partial
 
 import pytest
 import torch
@@ -159,6 +160,50 @@ def test_an_async_result_appears_only_after_a_wait_on_every_rank():
         return early, first.item(), second.item()
 
     assert rt.run(reduce, 3) == [(1, 3, 3)] * 3
+
+
+def test_a_returned_result_is_complete_on_every_rank_only_if_it_waits_by_itself():
+    def reduce(rank, size):
+        dist.all_reduce(forgotten := torch.ones(1), async_op=True)
+        return forgotten
+
+    def reduce_functionally(rank, size):
+        return functional.all_reduce(torch.ones(1), "sum", dist.group.WORLD)
+
+    assert [x.item() for x in rt.run(reduce, 3)] == [1, 1, 1]
+    assert [x.item() for x in rt.run(reduce_functionally, 3)] == [3, 3, 3]
+
+
+def test_an_async_call_takes_the_result_of_the_one_before_it_except_on_gloo():
+    def reduce(rank, size):
+        whole, part = torch.ones(size), torch.zeros(1)
+        dist.reduce_scatter_tensor(part, whole, async_op=True)
+        dist.all_gather_into_tensor(total := torch.empty(size), part, async_op=True).wait()
+        return total.tolist()
+
+    assert rt.run(reduce, 2) == [[2, 2]] * 2
+    assert only_finding(reduce, 2, "gloo")["id"].endswith("crash/backend/InputChanged")
+
+
+@pytest.mark.parametrize("waits", [True, False])
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda x, rank: dist.all_reduce(x, async_op=True),
+        lambda x, rank: (dist.isend if rank else dist.irecv)(x, 1 - rank),
+    ],
+)
+def test_writing_to_the_input_of_a_call_in_flight_is_a_crash(start, waits):
+    def write(rank, size, part):
+        flat = torch.ones(4)
+        works = [start(flat[:2], rank), start(flat[:0], rank)]
+        flat.data[part] /= size
+        return waits and [work.wait() for work in works]
+
+    rt.run(partial(write, part=slice(2, 4)), 2)
+    finding = only_finding(partial(write, part=slice(1, 3)), 2)
+    assert finding["site"] == "InputChanged"
+    assert f"async call at {__file__}:{start.__code__.co_firstlineno} " in finding["message"]
 
 
 def test_async_calls_on_two_groups_may_cross():

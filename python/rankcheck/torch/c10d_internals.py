@@ -1,5 +1,6 @@
 """The uses of the private API of PyTorch's process groups, which a new version can break."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -108,6 +109,20 @@ def checkpoint_patches() -> list[Patch]:
     return [(_async_thread_executor._ThreadBasedAsyncCheckpointExecutor, "execute_save", at_once)]
 
 
+def reducer_patches() -> list[Patch]:
+    """DDP under Join keeps only the C++ half of a work, whose `wait` alone would never return."""
+    kept: weakref.WeakKeyDictionary[Any, dist.Work] = weakref.WeakKeyDictionary()
+
+    def keeping(original: Callable[..., None]) -> Callable[..., None]:
+        def method(reducer: Any, work: dist.Work, *args: Any) -> None:
+            kept[reducer] = work
+            original(reducer, work, *args)
+
+        return method
+
+    return [(dist.Reducer, "_set_forward_pass_work_handle", keeping)]
+
+
 def future_patches(before_wait: Callable[[Any], None]) -> list[Patch]:
     def yielding(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def wait(future: Any) -> Any:
@@ -119,8 +134,8 @@ def future_patches(before_wait: Callable[[Any], None]) -> list[Patch]:
     return [(torch._C.Future, "wait", yielding)]
 
 
-def drop_functional_work(outputs: Sequence[torch.Tensor]) -> None:
-    """Takes the work on these tensors out of c10d's registry, which keeps it until a wait."""
+def wait_functional(outputs: Sequence[torch.Tensor]) -> None:
+    """Waits for the functional collectives that fill these tensors. c10d keeps them until then."""
     for output in outputs:
         torch.ops._c10d_functional.wait_tensor(output)
 

@@ -3,6 +3,8 @@
 # The base class also has a shorthand for most methods, which `GroupBase` takes care of.
 # mypy: disable-error-code="override"
 
+import reprlib
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,9 +31,16 @@ def _is_even(tensors: Tensors) -> bool:
 class SimulatedGroup(c10d_internals.GroupBase):
     def __init__(self, name: str, ranks: list[int], index: int, store: dist.Store) -> None:
         super().__init__(store, index, len(ranks))
+        rank = current_rank()
         self._key = (name, tuple(ranks))
-        self._group = _core.Group(ranks, current_rank().tag(self._key))
-        self._owner = current_rank().identity
+        self._group = _core.Group(ranks, rank.rendezvous.tag(self._key))
+        self._owner = rank.identity
+        self._absent: set[int] = set()
+        if dist.is_initialized():  # Else this is the default group, which no rank can mistake.
+            self._absent = rank.rendezvous.absent.setdefault(self._key, set(ranks))
+            self._absent.discard(rank.index)
+        self._writers: weakref.WeakValueDictionary[int, Work] = weakref.WeakValueDictionary()
+        """By the address of an output, the last async collective that fills it."""
         self._index = index
         self._size = len(ranks)
         self._coalesced: list[Work] | None = None
@@ -51,6 +60,20 @@ class SimulatedGroup(c10d_internals.GroupBase):
             raise rank.hard_exit
         return rank.run.simulation
 
+    def _wait_to_start(self, inputs: Tensors) -> None:
+        """Waits for all members to have the group, and for its earlier calls that fill `inputs`."""
+        if self._absent:
+            what = (
+                f"all of ranks {reprlib.repr(list(self._key[1]))} to make this group (every rank "
+                "must call new_group for every group, in one order)"
+            )
+            current_rank().wait_for(lambda: not self._absent, "new_group", what)
+        for tensor in inputs if self._writers else ():
+            writer = self._writers.get(tensor.data_ptr())
+            # NCCL runs the calls of a group in order. Gloo runs several at once.
+            if writer and not writer.delivered and not acts_as("gloo"):
+                writer.wait()
+
     def _post(
         self,
         collective: str,
@@ -63,9 +86,11 @@ class SimulatedGroup(c10d_internals.GroupBase):
         for tensor in (*inputs, *outputs):
             if tensor.dtype != like.dtype:
                 raise TypeError(f"{collective}: its tensors mix {like.dtype} and {tensor.dtype}")
-        parts = [to_core(dense(tensor)) for tensor in inputs or [dense(like).new_empty(0)]]
-        outputs = [dense(tensor) for tensor in outputs]
-        request = self._simulation().post(
+        simulation = self._simulation()
+        inputs, outputs = list(map(dense, inputs)), list(map(dense, outputs))
+        self._wait_to_start(inputs)
+        parts = [to_core(tensor) for tensor in inputs or [dense(like).new_empty(0)]]
+        request = simulation.post(
             self._group,
             self._index,
             location.of_stack(),
@@ -74,7 +99,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
             sum(wire_format(tensor)[1] for tensor in outputs),
             **settings,
         )
-        return request, outputs
+        return Transfer(request, outputs, inputs)
 
     def _reduce(
         self, collective: str, inputs: Tensors, outputs: Tensors, options: Any, root: int = 0
@@ -82,10 +107,17 @@ class SimulatedGroup(c10d_internals.GroupBase):
         reduction = backends.reduction(collective, options, inputs[0])
         return self._post(collective, inputs[0], inputs, outputs, root=root, **reduction)
 
-    def _work(self, *transfers: Transfer, result: Tensors | None = None) -> Work:
-        if result is None:
-            result = [tensor for _, outputs in transfers for tensor in outputs]
-        work = Work(current_rank(), list(transfers), result)
+    def _work(self, options: Any, *transfers: Transfer, result: Tensors | None = None) -> Work:
+        outputs = [tensor for transfer in transfers for tensor in transfer.outputs]
+        result = outputs if result is None else result
+        if not getattr(options, "asyncOp", True):
+            return self._start(transfers, result)
+        work = self._start(transfers, result, [t for each in transfers for t in each.inputs])
+        self._writers.update({t.data_ptr(): work for t in outputs if t.numel()})
+        return work
+
+    def _start(self, transfers: Sequence[Transfer], result: Tensors, inputs: Tensors = ()) -> Work:
+        work = Work(current_rank(), list(transfers), result, inputs)
         if self._coalesced is not None:
             self._coalesced.append(work)
         return work
@@ -104,18 +136,18 @@ class SimulatedGroup(c10d_internals.GroupBase):
     def _reduce_each(self, tensors: Tensors, opts: Any, nccl: Takes) -> Work:
         used = buffers("all_reduce", tensors, nccl, Takes.GAPLESS)
         transfers = (self._reduce("all_reduce", [t], [t], opts) for t in used)
-        return self._work(*transfers, result=tensors)
+        return self._work(opts, *transfers, result=tensors)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
         if acts_as("gloo"):
-            return self._work(self._reduce("all_reduce", tensors, tensors, opts))
+            return self._work(opts, self._reduce("all_reduce", tensors, tensors, opts))
         return self._reduce_each(tensors, opts, Takes.GAPLESS)
 
     def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
         root = _root(opts)
         used = buffers("reduce", tensors, Takes.CHANNELS, Takes.GAPLESS)
         outputs = used if root == self._index else []
-        return self._work(self._reduce("reduce", used, outputs, opts, root), result=tensors)
+        return self._work(opts, self._reduce("reduce", used, outputs, opts, root), result=tensors)
 
     def _broadcast(self, sent: torch.Tensor, output: torch.Tensor, root: int) -> Transfer:
         inputs = [sent] if root == self._index else []
@@ -123,7 +155,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
 
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
         used = buffers("broadcast", tensors, Takes.CHANNELS, Takes.GAPLESS)
-        return self._work(*(self._broadcast(t, t, _root(opts)) for t in used), result=tensors)
+        return self._work(opts, *(self._broadcast(t, t, _root(opts)) for t in used), result=tensors)
 
     def _all_gather(self, outputs: Tensors, sent: torch.Tensor) -> list[Transfer]:
         backends.require_alike_on_gloo("all_gather", [sent, *self._one_each("all_gather", outputs)])
@@ -133,18 +165,20 @@ class SimulatedGroup(c10d_internals.GroupBase):
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         backends.require_strides("all_gather", inputs[0], Takes.CHANNELS)
-        return self._work(*self._all_gather(outputs[0], inputs[0]))
+        return self._work(opts, *self._all_gather(outputs[0], inputs[0]))
 
     def allgather_coalesced(
         self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None
     ) -> Work:
         pairs = zip(zip(*outputs, strict=True), inputs, strict=True)
-        return self._work(*(transfer for pair in pairs for transfer in self._all_gather(*pair)))
+        return self._work(
+            opts, *(transfer for pair in pairs for transfer in self._all_gather(*pair))
+        )
 
     def all_gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
         backends.require_rows_on_gloo("all_gather", output, sent, self._size)
         filled, sent = buffers("all_gather", [output, sent], Takes.CHANNELS)
-        return self._work(self._post("all_gather", sent, [sent], [filled]), result=[output])
+        return self._work(opts, self._post("all_gather", sent, [sent], [filled]), result=[output])
 
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
@@ -152,14 +186,16 @@ class SimulatedGroup(c10d_internals.GroupBase):
         pairs = list(zip(outputs, inputs, strict=True))
         for output, sent in pairs:
             backends.require_rows_on_gloo("all_gather", output, sent, self._size)
-        return self._work(*(self._post("all_gather", sent, [sent], [out]) for out, sent in pairs))
+        return self._work(
+            opts, *(self._post("all_gather", sent, [sent], [out]) for out, sent in pairs)
+        )
 
     def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         chunks = self._one_each("reduce_scatter", inputs[0])
         backends.require_strides("reduce_scatter", outputs[0], Takes.CHANNELS)
         backends.require_alike_on_gloo("reduce_scatter", [*outputs, chunks[self._index]])
         if _is_even(chunks) and not acts_as("gloo"):
-            return self._work(self._reduce("reduce_scatter", chunks, outputs, opts))
+            return self._work(opts, self._reduce("reduce_scatter", chunks, outputs, opts))
         transfers = []
         for root, chunk in enumerate(chunks):
             mine = outputs if root == self._index else []
@@ -168,7 +204,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
                 transfers.append(self._reduce("all_reduce", [chunk], kept, opts))
             else:
                 transfers.append(self._reduce("reduce", [chunk], mine, opts, root))
-        return self._work(*transfers, result=outputs)
+        return self._work(opts, *transfers, result=outputs)
 
     def reduce_scatter_single(
         self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None
@@ -181,7 +217,9 @@ class SimulatedGroup(c10d_internals.GroupBase):
         pairs = list(zip(outputs, inputs, strict=True))
         for output, sent in pairs:
             backends.require_rows_on_gloo("reduce_scatter", sent, output, self._size)
-        return self._work(*(self._reduce("reduce_scatter", [i], [out], opts) for out, i in pairs))
+        return self._work(
+            opts, *(self._reduce("reduce_scatter", [i], [out], opts) for out, i in pairs)
+        )
 
     def _even_parts(self, collective: str, lists: Sequence[Tensors], root: int) -> Tensors:
         if root != self._index:
@@ -194,16 +232,16 @@ class SimulatedGroup(c10d_internals.GroupBase):
     def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         parts = self._even_parts("gather", outputs, _root(opts))
         backends.require_alike_on_gloo("gather", [*inputs, *parts])
-        return self._work(self._post("gather", inputs[0], inputs, parts, root=_root(opts)))
+        return self._work(opts, self._post("gather", inputs[0], inputs, parts, root=_root(opts)))
 
     def gather_single(self, output: torch.Tensor, sent: torch.Tensor, opts: Any = None) -> Work:
         outputs = [output] if _root(opts) == self._index else []
-        return self._work(self._post("gather", sent, [sent], outputs, root=_root(opts)))
+        return self._work(opts, self._post("gather", sent, [sent], outputs, root=_root(opts)))
 
     def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
         parts = self._even_parts("scatter", inputs, _root(opts))
         backends.require_alike_on_gloo("scatter", [*outputs, *parts])
-        return self._work(self._post("scatter", outputs[0], parts, outputs, root=_root(opts)))
+        return self._work(opts, self._post("scatter", outputs[0], parts, outputs, root=_root(opts)))
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         sent, expected = (
@@ -212,7 +250,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
         )
         backends.require_alike_on_gloo("all_to_all", [*inputs, *outputs])
         splits = {"send_splits": sent, "receive_splits": expected}
-        return self._work(self._post("all_to_all", inputs[0], inputs, outputs, **splits))
+        return self._work(opts, self._post("all_to_all", inputs[0], inputs, outputs, **splits))
 
     def _element_splits(self, tensor: torch.Tensor, rows: Sequence[int] | None) -> list[int]:
         length = len(tensor)
@@ -238,10 +276,10 @@ class SimulatedGroup(c10d_internals.GroupBase):
         inputs = buffers("all_to_all", [sent], Takes.GAPLESS, Takes.CHANNELS)
         outputs = buffers("all_to_all", [output], Takes.GAPLESS, Takes.GAPLESS)
         transfer = self._post("all_to_all", sent, inputs, outputs, **splits)
-        return self._work(transfer, result=[output])
+        return self._work(opts, transfer, result=[output])
 
     def barrier(self, opts: Any = None) -> Work:
-        return self._work(self._post("barrier", torch.empty(0, device="cpu"), [], []))
+        return self._work(opts, self._post("barrier", torch.empty(0, device="cpu"), [], []))
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         self.barrier().wait()
@@ -254,20 +292,21 @@ class SimulatedGroup(c10d_internals.GroupBase):
             raise backends.RejectedByGloo(
                 f"send_receive: Gloo takes no negative tag, such as {tag}"
             )
-        return _core.Group(self._key[1], current_rank().tag((self._key, tag)))
+        return _core.Group(self._key[1], current_rank().rendezvous.tag((self._key, tag)))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        sent = to_core(dense(buffers("send", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0]))
-        channel = self._channel(tag)
-        request = self._simulation().send(channel, self._index, location.of_stack(), peer, sent)
-        return self._work((request, []), result=tensors)
+        sent = dense(buffers("send", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0])
+        request = self._simulation().send(
+            self._channel(tag), self._index, location.of_stack(), peer, to_core(sent)
+        )
+        return self._start([Transfer(request)], tensors, [sent])
 
     def recv(self, tensors: Tensors, peer: int, tag: int) -> Work:
         output = dense(buffers("recv", tensors, Takes.GAPLESS, Takes.CONTIGUOUS)[0])
         request = self._simulation().receive(
             self._channel(tag), self._index, location.of_stack(), peer, *wire_format(output)
         )
-        return self._work((request, [output]), result=tensors)
+        return self._start([Transfer(request, [output])], tensors)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         raise backends.only_gloo_has("recv", "receiving from any rank", "; name the sender")

@@ -27,7 +27,7 @@ def _join(stated_rank: int, stated_size: int) -> tuple[dist.Store, int, int]:
             f"{rank.index} of {rank.world_size}. Leave both out, or take "
             "them from RANK and WORLD_SIZE in the environment"
         )
-    return rank.store, rank.index, rank.world_size
+    return rank.rendezvous.store, rank.index, rank.world_size
 
 
 def _init_process_group(original: Callable[..., None]) -> Callable[..., None]:
@@ -102,6 +102,7 @@ _PATCHES: list[internals.Patch] = [
     *internals.mesh_patches(lambda: current_rank().identity),
     *c10d_internals.group_patches(_join),
     *c10d_internals.checkpoint_patches(),
+    *c10d_internals.reducer_patches(),
     *c10d_internals.future_patches(lambda future: current_rank().wait_for_future(future)),
     (dist, "init_process_group", _init_process_group),
     (dist, "split_group", _lacking(_NO_SPLITTING)),

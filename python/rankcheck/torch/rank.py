@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -20,9 +20,6 @@ from rankcheck.torch.scheduler import Scheduler
 
 MAX_IDLE_POLLS = 1000
 """After this many polls per rank, during which no rank makes a call, polling counts as waiting."""
-
-Transfer = tuple[_core.Request, Sequence[torch.Tensor]]
-"""A posted call, and the tensors that its result fills."""
 
 _Numbered = tuple[int, "Work"]
 
@@ -40,6 +37,32 @@ def cannot_run(reason: str) -> _core.CannotRun:
     place = location.of_stack()
     obstacles.append(error := _core.CannotRun(f"{place}: {reason}" if place else reason))
     return error
+
+
+class Transfer(NamedTuple):
+    """A posted call, the tensors that its result fills, and those that it has read."""
+
+    request: _core.Request
+    outputs: Sequence[torch.Tensor] = ()
+    inputs: Sequence[torch.Tensor] = ()
+
+
+class InputChanged(RuntimeError):
+    """A race: a real backend reads the input of an async call at any time before the wait."""
+
+
+@dataclass
+class Rendezvous:
+    """What the ranks share for as long as their world lasts."""
+
+    store: dist.Store
+    tags: dict[object, int] = field(default_factory=dict)
+    absent: dict[object, set[int]] = field(default_factory=dict)
+    """By group, the members that have yet to make it."""
+
+    def tag(self, key: object) -> int:
+        """A number that all ranks get for `key`, and for no other."""
+        return self.tags.setdefault(key, len(self.tags))
 
 
 @dataclass
@@ -61,10 +84,10 @@ class Rank:
     scheduler: Scheduler
     run: Run
 
-    def __init__(self, index: int, size: int, store: dist.Store, tags: dict[object, int]) -> None:
+    def __init__(self, index: int, size: int, rendezvous: Rendezvous) -> None:
         self.index = index
         self.world_size = size
-        self.store = store
+        self.rendezvous = rendezvous
         self.identity = next(_identities)
         self.state = RankState()
         self.waiting: tuple[str, str] | None = None
@@ -74,25 +97,21 @@ class Rank:
         self.at_exit: list[Callable[[], object]] = []
         self.hard_exit: SystemExit | None = None
         """Set by `os._exit`, after which the rank makes no call, whatever catches the exception."""
-        self._tags = tags
         self._work_numbers = itertools.count()
         self._blocked: dict[_core.Request, list[_Numbered]] = {}
         """Work in flight, under one of the calls that it still waits for."""
         self._complete: list[_Numbered] = []
         """A heap of the work to deliver, oldest first."""
-        self._alive: weakref.WeakSet[Work] = weakref.WeakSet()
+        self._alive: weakref.WeakValueDictionary[int, Work] = weakref.WeakValueDictionary()
 
     def enter(self) -> None:
         _thread.rank = self
 
-    def tag(self, key: object) -> int:
-        """A number that all ranks of the world get for `key`, and for no other."""
-        return self._tags.setdefault(key, len(self._tags))
-
     def track(self, work: "Work") -> None:
         self.run.idle_polls = 0
-        self._file(next(self._work_numbers), work)
-        self._alive.add(work)
+        number = next(self._work_numbers)
+        self._file(number, work)
+        self._alive[number] = work
 
     def _file(self, number: int, work: "Work") -> None:
         request = work.open_request()
@@ -141,15 +160,21 @@ class Rank:
         self.run.idle_polls = 0
         return True
 
+    def settle(self) -> None:
+        """After a return: waits as a use of functional results would, and for nothing else."""
+        for work in list(self._alive.values()):
+            c10d_internals.wait_functional(work.result())
+            work.require_same_inputs()
+
     def finish(self) -> None:
-        """Ends a call: delivers what is complete, and forgets the rest."""
-        self.deliver()
-        for _, work in itertools.chain(*self._blocked.values()):
-            work.abandon()
-        self._blocked.clear()
-        works, self._alive = list(self._alive), weakref.WeakSet()
+        """Ends a call, and forgets the work that is left."""
+        works = list(self._alive.values())
         for work in works:
-            c10d_internals.drop_functional_work(work.result())
+            work.abandon()
+        self._blocked, self._complete = {}, []
+        self._alive.clear()
+        for work in works:
+            c10d_internals.wait_functional(work.result())
 
 
 def running_rank() -> Rank | None:
@@ -167,34 +192,52 @@ def current_rank() -> Rank:
 
 
 class Work(dist.Work):
-    """Calls in flight. `result` is what its future holds."""
+    """Calls in flight. `result` is what its future holds.
+
+    `inputs` must keep their values until it is delivered.
+    """
 
     def __init__(
-        self, rank: Rank, transfers: list[Transfer], result: Sequence[torch.Tensor]
+        self,
+        rank: Rank,
+        transfers: list[Transfer],
+        result: Sequence[torch.Tensor],
+        inputs: Sequence[torch.Tensor] = (),
     ) -> None:
         super().__init__()
         self._rank = rank
         self._transfers = transfers
         self._result = list(result)
         self._future: torch.futures.Future[list[torch.Tensor]] | None = None
-        self._delivered = False
+        self._inputs = [(tensor, tensors.bytes_of(tensor)) for tensor in inputs]
+        self._origin = location.of_stack() if inputs else ""
+        self.delivered = False
         rank.track(self)
 
     @staticmethod
     def joining(rank: Rank, works: Sequence["Work"]) -> "Work":
         """Work that is complete when all of `works` are."""
-        requests: list[Transfer] = [(request, []) for w in works for request, _ in w._transfers]
+        requests = [Transfer(each.request) for work in works for each in work._transfers]
         return Work(rank, requests, [tensor for work in works for tensor in work._result])
 
     def open_request(self) -> _core.Request | None:
         """The last of its calls that is not complete."""
-        return next((request for request, _ in reversed(self._transfers) if not request.done), None)
+        return next((t.request for t in reversed(self._transfers) if not t.request.done), None)
 
     def is_done(self) -> bool:
         return self.open_request() is None
 
+    def require_same_inputs(self) -> None:
+        if any(tensors.bytes_of(tensor) != sent for tensor, sent in self._inputs):
+            self.abandon()
+            raise InputChanged(
+                f"the input of the async call at {self._origin} was written to while the backend "
+                "may still read it, before the wait"
+            )
+
     def deliver(self) -> None:
-        for request, outputs in self._transfers:
+        self.require_same_inputs()
+        for request, outputs, _ in self._transfers:
             if outputs:
                 tensors.fill(outputs, request.take_result())
         self.abandon()
@@ -202,17 +245,17 @@ class Work(dist.Work):
             self._future.set_result(self._result)
 
     def abandon(self) -> None:
-        self._transfers = []
-        self._delivered = True
+        self._transfers, self._inputs = [], []
+        self.delivered = True
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        if not self._delivered:
+        if not self.delivered:
             current_rank().scheduler.wait_until(self.is_done)
             self._rank.deliver()
         return True
 
     def is_completed(self) -> bool:
-        return self._delivered or (current_rank().poll(self.is_done, self.wait) and self.wait())
+        return self.delivered or (current_rank().poll(self.is_done, self.wait) and self.wait())
 
     def is_success(self) -> bool:
         return True
@@ -226,6 +269,6 @@ class Work(dist.Work):
             self.wait()
         if self._future is None:
             self._future = torch.futures.Future()
-            if self._delivered:
+            if self.delivered:
                 self._future.set_result(self._result)
         return self._future

@@ -70,6 +70,12 @@ def to_core(tensor: torch.Tensor) -> _core.Tensor:
     return _core.Tensor(to_dlpack(tensor), name, tensor.shape)
 
 
+def bytes_of(tensor: torch.Tensor) -> bytearray:
+    """The elements of a `dense` tensor."""
+    to_core(tensor).copy_to(held := bytearray(tensor.nbytes))
+    return held
+
+
 def fill(outputs: Sequence[torch.Tensor], source: _core.Tensor) -> None:
     """Deals the bytes of `source` out to `dense` tensors. As with c10d, autograd sees nothing."""
     offset = 0

@@ -14,7 +14,7 @@ from rankcheck.arguments import require_seed, require_world_size
 from rankcheck.reporting import Finding
 from rankcheck.torch import c10d_internals, internals, location, patches
 from rankcheck.torch.process_state import ProcessState, flags_restored
-from rankcheck.torch.rank import Rank, Run, cannot_run, obstacles, running_rank
+from rankcheck.torch.rank import Rank, Rendezvous, Run, cannot_run, obstacles, running_rank
 from rankcheck.torch.scheduler import Abandoned, Overdue, Scheduler, Watch
 from rankcheck.torch.store import YieldingStore
 
@@ -58,9 +58,8 @@ class World:
         _require_host()
         self.size = require_world_size(size)
         self._init_group = init_group
-        store = YieldingStore()
-        tags: dict[object, int] = {}
-        self._ranks = [Rank(index, self.size, store, tags) for index in range(self.size)]
+        self._rendezvous = Rendezvous(YieldingStore())
+        self._ranks = [Rank(index, self.size, self._rendezvous) for index in range(self.size)]
         states = [rank.state for rank in self._ranks]
         self._scheduler = Scheduler(ProcessState(), states, internals.forget_thread)
         self._group_counts = [0] * self.size
@@ -77,6 +76,10 @@ class World:
     def closed(self) -> bool:
         """A timeout or Ctrl-C closes a world too; any other failure leaves it ready."""
         return self._scheduler.closed
+
+    @property
+    def has_made_group(self) -> bool:
+        return bool(self._rendezvous.tags)
 
     def close(self) -> None:
         _require_host()
@@ -151,6 +154,7 @@ class World:
                         raise rank.hard_exit
                     while rank.at_exit:
                         rank.at_exit.pop()()
+                    rank.settle()
                 finally:
                     self._group_counts[rank.index] = c10d_internals.named_group_count()
                     rank.finish()
@@ -181,7 +185,8 @@ class World:
         if dist.is_initialized():
             c10d_internals.set_named_group_count(group_count)
         elif self._init_group:
-            dist.init_process_group("gloo", store=rank.store, rank=rank.index, world_size=self.size)
+            store = self._rendezvous.store
+            dist.init_process_group("gloo", store=store, rank=rank.index, world_size=self.size)
             rank.has_ready_made_group = True
 
 
