@@ -41,6 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "world_sizes(*sizes): run the test once for each value of its argument world_size. "
         f"Takes sizes and ranges such as '1..8'; by default {DEFAULT_WORLD_SIZES}",
     )
+    session.skips = (pytest.skip.Exception,)
     try:
         config.pluginmanager.register(_Checks(config))
     except _core.BadInput as error:
@@ -61,7 +62,12 @@ class _Checks:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         marker = metafunc.definition.get_closest_marker("world_sizes")
-        if marker is not None and "world_size" in metafunc.fixturenames:
+        if marker is None:
+            return
+        if marker.kwargs:
+            raise _core.BadInput(f"world_sizes: takes sizes, not the keyword {min(marker.kwargs)}")
+        # A class or module may mark tests that take no size. pytest rejects any other such test.
+        if "world_size" in metafunc.fixturenames or marker in metafunc.definition.own_markers:
             marked = ",".join(map(str, marker.args)) or DEFAULT_WORLD_SIZES
             sizes = self._sizes or parse_world_sizes(marked)
             metafunc.parametrize("world_size", sizes, ids=lambda size: f"world{size}")

@@ -35,6 +35,8 @@ class Session:
     """For a check that is given no seed."""
     reproduce: list[str] = field(default_factory=list)
     """The command that runs the current test again, if there is one."""
+    skips: tuple[type[BaseException], ...] = ()
+    """What a test raises to be skipped."""
     listeners: list[Callable[[Report], None]] = field(default_factory=list)
 
     def seed_or_default(self, seed: int | None) -> int:

@@ -62,6 +62,30 @@ def test_an_unmarked_test_keeps_its_own_world_size(pytester):
     pytester.runpytest("--rankcheck-world=1..3").assert_outcomes(passed=1)
 
 
+@pytest.mark.parametrize(
+    ("test", "complaint"),
+    [
+        ("world_sizes(3)\ndef test_it(): pass", "uses no argument 'world_size'"),
+        ("world_sizes(sizes=7)\ndef test_it(world_size): pass", "not the keyword sizes"),
+    ],
+)
+def test_a_marker_whose_sizes_would_not_run_is_an_error(pytester, test, complaint):
+    pytester.makepyfile(f"import pytest\n@pytest.mark.{test}")
+    result = pytester.runpytest()
+    result.assert_outcomes(errors=1)
+    assert complaint in result.stdout.str()
+
+
+def test_a_marked_module_may_hold_tests_without_a_size(pytester):
+    pytester.makepyfile(
+        "import pytest\n"
+        "pytestmark = pytest.mark.world_sizes(2, 3)\n"
+        "def test_sized(world_size): pass\n"
+        "def test_plain(): pass\n"
+    )
+    pytester.runpytest().assert_outcomes(passed=3)
+
+
 def test_the_reports_of_xdist_workers_are_merged(pytester):
     pytester.makepyfile(WITHOUT_TORCH)
     result = pytester.runpytest_subprocess("-n2", "--rankcheck-report=report.json")

@@ -30,9 +30,12 @@ if __name__ == "__main__":
     sys.exit(0)
 """
 
-UNEVEN = """
+JOIN = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
+"""
+
+UNEVEN = f"""{JOIN}\
 shard = torch.arange(8.0).tensor_split(dist.get_world_size())[dist.get_rank()]
 dist.all_gather_into_tensor(torch.empty(len(shard) * dist.get_world_size()), shard)
 """
@@ -89,7 +92,7 @@ def test_a_baseline_passes_a_known_finding_until_it_is_gone(command, tmp_path):
     command(UNEVEN, "--world 3 --baseline known.json --update-baseline")
     assert command(UNEVEN, "--world 3 --baseline known.json --junit junit.xml")[0] == 0
     assert "collective-mismatch" in (tmp_path / "junit.xml").read_text()
-    assert command("", "--world 3 --baseline known.json")[0] == 1
+    assert command(JOIN, "--world 3 --baseline known.json")[0] == 1
 
 
 def test_a_known_finding_is_looked_for_at_its_own_world_size(command, tmp_path):
@@ -97,13 +100,34 @@ def test_a_known_finding_is_looked_for_at_its_own_world_size(command, tmp_path):
     assert command(UNEVEN, "--world 2 --baseline known.json --update-baseline")[0] == 0
     known = (tmp_path / "known.json").read_text()
     assert "collective-mismatch" in known
-    status, out, _ = command("", "--world 2 --baseline known.json")
+    status, out, _ = command(JOIN, "--world 2 --baseline known.json")
     assert status == 1
     assert "error[stale]" in out
     (tmp_path / "known.json").write_text(known.replace('"mesh"', '"ranks"'))
-    status, _, err = command("", "--world 2 --baseline known.json")
+    status, _, err = command(JOIN, "--world 2 --baseline known.json")
     assert status == 2
     assert "needs a mesh" in err
+
+
+def test_known_findings_that_share_a_case_are_looked_for_in_one_run(command, tmp_path):
+    command(UNEVEN, "--world 3 --profile gloo --seed 7 --baseline known.json --update-baseline")
+    known = json.loads((tmp_path / "known.json").read_text())
+    (entry,) = known["entries"]
+    known["entries"].append(entry | {"id": entry["id"].replace("all_gather", "barrier")})
+    (tmp_path / "known.json").write_text(json.dumps(known))
+    status, out, err = command(UNEVEN, "--world 2 --baseline known.json --report out.json")
+    assert (status, out.count("error[stale]"), err.count("world size 3")) == (1, 1, 1)
+    (finding,) = json.loads((tmp_path / "out.json").read_text())["findings"]
+    assert finding["reproduce"].endswith("run --world 3 --profile gloo --seed 7 train.py")
+
+
+def test_a_script_that_never_makes_a_group_is_no_pass(command):
+    source = UNEVEN.replace(
+        "\ndist.init", "\nif not torch.cuda.is_available(): raise SystemExit\ndist.init"
+    )
+    status, _, err = command(source, "--world 3")
+    assert status == 3
+    assert "none of 3 ranks called init_process_group" in err
 
 
 @pytest.mark.parametrize("profile", ["gloo.json", """'{"base": "gloo"}'"""])
@@ -184,8 +208,8 @@ def test_shapes_that_gloo_rejects_at_one_world_size_fail_the_run(command):
 
 def test_a_shared_module_is_imported_once(command, tmp_path, monkeypatch):
     (tmp_path / "once.py").write_text("print('imported')")
-    assert command("import once", "--world 3")[1].count("imported") == 3
-    assert command("import once", "--world 3 --share once")[1].count("imported") == 1
+    assert command(JOIN + "import once", "--world 3")[1].count("imported") == 3
+    assert command(JOIN + "import once", "--world 3 --share once")[1].count("imported") == 1
     del sys.modules["once"]
 
 

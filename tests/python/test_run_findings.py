@@ -2,8 +2,10 @@ import math
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -64,6 +66,32 @@ def test_a_skipped_collective_inside_dtensor_is_blamed_on_the_users_line():
     assert finding["kind"] == "deadlock"
     assert states(finding)["0"].endswith(place_of(log_on_one_rank, "full_tensor"))
     assert states(finding)["1-2"] == "makes no further call"
+
+
+def test_a_group_that_only_its_members_make_is_named_as_the_cause():
+    def pairs(rank, size):
+        for group in [dist.new_group(pair) for pair in ([0, 1], [1, 2]) if rank in pair]:
+            dist.barrier(group)
+
+    finding = only_finding(pairs, 3)
+    assert finding["id"].endswith("deadlock/subject/new_group")
+    assert "ranks [1, 2] to make this group (every rank must call new_group" in finding["message"]
+
+
+def test_a_rank_may_exit_with_success():
+    assert rt.run(lambda rank, size: rank or sys.exit(0), 2) == [None, 1]
+
+
+@pytest.mark.parametrize("skip", [pytest.skip.Exception, unittest.SkipTest])
+def test_a_rank_may_skip_its_test_unless_another_crashes(skip):
+    def body(rank, size):
+        if rank == 0:
+            raise skip("no data")
+        dist.all_reduce(torch.tensor([1 // (rank - 2)]))
+
+    with pytest.raises(skip, match="no data"):
+        rt.run(body, 2)
+    assert only_finding(body, 3)["kind"] == "crash"
 
 
 def test_sending_first_on_all_ranks_is_a_deadlock():

@@ -6,8 +6,9 @@ import os
 import shlex
 import sys
 import time
+import unittest
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from rankcheck import _core
@@ -36,17 +37,36 @@ class Launch:
     keep_cases: bool = False
 
 
+def _attempt(fn: Callable[[int, int], T], how: Launch) -> Outcome[T]:
+    def until_exit(rank: int, size: int) -> Any:
+        try:
+            return fn(rank, size)
+        except SystemExit as end:
+            if end.code not in (None, 0):
+                raise
+
+    with World(how.world_size, init_group=how.init_group) as world:
+        outcome = world.call(
+            until_exit,
+            profile=how.profile,
+            seed=how.seed,
+            timeout=how.timeout,
+            keep_cases=how.keep_cases,
+        )
+    if outcome.finding is None and how.world_size > 1 and not world.has_made_group:
+        raise _core.CannotRun(
+            f"{how.subject}: none of {how.world_size} ranks called init_process_group, so nothing "
+            "was checked. Ranks see no GPU and must not be spawned by the script; a worker "
+            "for mp.spawn can be given to rankcheck.torch.run"
+        )
+    return outcome
+
+
 def launch(fn: Callable[[int, int], T], how: Launch, report: _core.Report) -> Outcome[T]:
     """Runs `fn` in a new world, and counts that as a case of `report`."""
 
-    def attempt(profile: ProfileLike) -> Outcome[T]:
-        with World(how.world_size, init_group=how.init_group) as world:
-            return world.call(
-                fn, profile=profile, seed=how.seed, timeout=how.timeout, keep_cases=how.keep_cases
-            )
-
     started = time.monotonic()
-    outcome = attempt(how.profile)
+    outcome = _attempt(fn, how)
     if outcome.finding is not None:
         for_backend = False
         if outcome.differs_from_ideal:
@@ -55,7 +75,7 @@ def launch(fn: Callable[[int, int], T], how: Launch, report: _core.Report) -> Ou
                 file=sys.stderr,
             )
             with contextlib.suppress(_core.CannotRun):
-                for_backend = attempt("ideal").finding is None
+                for_backend = _attempt(fn, replace(how, profile="ideal")).finding is None
         outcome.finding |= {
             "property": "torch-run",
             "subject": how.subject,
@@ -148,6 +168,9 @@ def run(
     )
     report = _core.Report("torch-run", how.seed)
     outcome = launch(fn, how, report)
+    skips = unittest.SkipTest, session.skips
+    if outcome.errors and all(isinstance(error, skips) for error in outcome.errors.values()):
+        raise outcome.errors[min(outcome.errors)]
     if any(
         isinstance(result, Generator | Coroutine | AsyncGenerator) for result in outcome.results
     ):

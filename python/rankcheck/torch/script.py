@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -69,11 +70,7 @@ def _as_main(code: CodeType, argv: list[str]) -> Callable[[int, int], None]:
         vars(module).update(__file__=code.co_filename, __builtins__=builtins)
         current_rank().state.modules.stand_in("__main__", module)
         sys.argv = list(argv)
-        try:
-            exec(code, vars(module))
-        except SystemExit as end:
-            if end.code not in (None, 0):
-                raise
+        exec(code, vars(module))
 
     return main
 
@@ -86,45 +83,19 @@ def _import_shared(names: list[str]) -> None:
             raise _core.BadInput(f"--share: {name}: {type(error).__name__}: {error}") from None
 
 
-def _command(options: argparse.Namespace, size: int) -> list[str]:
-    command = [sys.executable, "-m", "rankcheck.torch", "run", "--world", str(size)]
+def _command(options: argparse.Namespace, how: running.Launch) -> list[str]:
+    command = [sys.executable, "-m", "rankcheck.torch", "run", "--world", str(how.world_size)]
     for name, default in {"profile": "nccl", "seed": 0, "timeout": DEFAULT_TIMEOUT_SECONDS}.items():
-        if getattr(options, name) != default:
-            command += [f"--{name}", str(getattr(options, name))]
+        if (value := getattr(how, name)) != default:
+            command += [f"--{name}", value if isinstance(value, str) else json.dumps(value)]
     command += [f"--share={name}" for name in options.share]
     return [*command, options.script, *options.arguments]
 
 
-def _launch(
-    main: Callable[[int, int], None],
-    options: argparse.Namespace,
-    size: int,
-    profile: ProfileLike,
-    report: _core.Report,
-) -> list[str]:
-    """Returns the collectives as cases, if they are traced."""
-    print(f"rankcheck: world size {size}", file=sys.stderr)
-    how = running.Launch(
-        subject=os.path.basename(options.script),
-        world_size=size,
-        profile=profile,
-        seed=options.seed,
-        timeout=options.timeout,
-        place=(options.script, 0),
-        command=_command(options, size),
-        init_group=False,
-        keep_cases=bool(options.trace),
-    )
-    outcome = running.launch(main, how, report)
-    if error := running.first_error(outcome):
-        traceback.print_exception(error)
-    return outcome.cases
-
-
-def _read_known(case: Any) -> tuple[int, ProfileLike, int]:
+def _as_known(given: running.Launch, case: Any) -> running.Launch:
     match case:
         case {"mesh": [int(size)], "profile": profile, "seed": int(seed)}:
-            return size, profile, seed
+            return replace(given, world_size=size, profile=profile, seed=seed)
     raise _core.BadInput(
         f"--baseline: the case {case} needs a mesh of one dim, a profile and a seed"
     )
@@ -142,17 +113,36 @@ def run(options: argparse.Namespace, report: _core.Report) -> Callable[[Any, _co
         os.path.dirname(os.path.realpath(options.script))
     ]
     _import_shared(options.share)
+    given = running.Launch(
+        subject=os.path.basename(options.script),
+        world_size=sizes[0],
+        profile=profile,
+        seed=options.seed,
+        timeout=options.timeout,
+        place=(options.script, 0),
+        command=[],
+        init_group=False,
+        keep_cases=bool(options.trace),
+    )
+    done: list[running.Launch] = []
+
+    def launch(how: running.Launch, into: _core.Report) -> list[str]:
+        """Returns the collectives as cases, if they are traced."""
+        done.append(how)
+        print(f"rankcheck: world size {how.world_size}", file=sys.stderr)
+        outcome = running.launch(main, replace(how, command=_command(options, how)), into)
+        if error := running.first_error(outcome):
+            traceback.print_exception(error)
+        return outcome.cases
+
     cases: dict[str, None] = {}
     for size in sizes:
-        cases |= dict.fromkeys(_launch(main, options, size, profile, report))
+        cases |= dict.fromkeys(launch(replace(given, world_size=size), report))
         if options.trace:
             running.write_trace(options.trace, list(cases))
 
     def look_for(case: Any, again: _core.Report) -> None:
-        size, known_profile, seed = _read_known(case)
-        if size not in sizes or (known_profile, seed) != (profile, options.seed):
-            text = known_profile if isinstance(known_profile, str) else json.dumps(known_profile)
-            changed = vars(options) | {"profile": text, "seed": seed, "trace": None}
-            _launch(main, argparse.Namespace(**changed), size, known_profile, again)
+        if (how := _as_known(given, case)) not in done:
+            launch(how, again)
 
     return look_for
