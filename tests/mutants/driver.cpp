@@ -1,6 +1,6 @@
 // Runs the cases of the default `fuzz`, then further ones, under each mutant in turn.
 //
-//     mutant_driver FURTHER_CASES MUTANT...
+//     mutant_driver SEED FURTHER_CASES MUTANT...
 //
 // Prints a line of JSON for each. A case that never reaches a mutant cannot show it, and is
 // skipped.
@@ -66,9 +66,9 @@ struct Progress {
 
 class Trial {
  public:
-  explicit Trial(int64_t further)
+  Trial(uint64_t seed, int64_t further)
       : targets_(select_targets(registry_, {}, {})),
-        draw_(case_drawer(targets_, 0, {})),
+        draw_(case_drawer(targets_, seed, {})),
         default_count_(default_runs_per_subject * std::ssize(targets_)),
         digests_(default_count_ + further) {}
 
@@ -128,9 +128,9 @@ class Trial {
   std::vector<std::vector<bool>> reached_;
 };
 
-void run_mutants(int64_t further, const std::vector<int>& mutants) {
+void run_mutants(uint64_t seed, int64_t further, const std::vector<int>& mutants) {
   constexpr rlim_t most_bytes = 1 << 30;
-  Trial trial(further);
+  Trial trial(seed, further);
   trial.run_unmutated(mutants);
   void* shared =
       mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -171,6 +171,6 @@ const rankcheck::Tensor& mutants::narrowed(const rankcheck::Tensor& tensor) {
 // NOLINTNEXTLINE(bugprone-exception-escape): that is how a mutant's process ends, as `fuzz` would.
 int main(int argc, char** argv) {
   std::vector<int> mutants;
-  for (int i = 2; i < argc; ++i) mutants.push_back(std::stoi(argv[i]));
-  rankcheck::run_mutants(std::stoll(argv[1]), mutants);
+  for (int i = 3; i < argc; ++i) mutants.push_back(std::stoi(argv[i]));
+  rankcheck::run_mutants(std::stoull(argv[1]), std::stoll(argv[2]), mutants);
 }

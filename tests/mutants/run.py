@@ -63,13 +63,13 @@ def build_driver(copy: Path, build: Path, jobs: int) -> Path:
     return build / "bin" / "mutant_driver"
 
 
-def run_driver(driver: Path, further: int, numbers: list[int], jobs: int) -> list[Result]:
+def run_driver(driver: Path, seed: int, further: int, numbers: list[int], jobs: int) -> list[Result]:
     """Each job writes a log beside the driver, where its progress can be watched."""
 
     def run_part(part: int) -> str:
         log = driver.with_name(f"job-{part}.jsonl")
         with log.open("w") as output:
-            command = [str(driver), str(further), *map(str, numbers[part::jobs])]
+            command = [str(driver), str(seed), str(further), *map(str, numbers[part::jobs])]
             subprocess.run(command, stdout=output, check=True)
         return log.read_text()
 
@@ -116,6 +116,7 @@ def print_score(results: list[Result]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=ROOT / "build-mutants", help="to work in")
+    parser.add_argument("--seed", type=int, default=0, help="as `fuzz` takes it")
     parser.add_argument("--further", type=int, default=12000, help="cases after the default ones")
     parser.add_argument("--only", default="", help="a pattern for `FILE:LINE FUNCTION #NUMBER`")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
@@ -130,7 +131,7 @@ def main() -> int:
     driver = build_driver(folder / "source", folder / "build", options.jobs)
     results = [
         {"fate": fate_of(result), **described[result["mutant"]], **result}
-        for result in run_driver(driver, options.further, numbers, options.jobs)
+        for result in run_driver(driver, options.seed, options.further, numbers, options.jobs)
     ]
     (folder / "results.jsonl").write_text("".join(json.dumps(each) + "\n" for each in results))
     print_score(results)
