@@ -82,15 +82,21 @@ double Excuses::Rerun::gap(int64_t index) const {
   return is_floating(plain.dtype()) && std::isfinite(difference) ? difference : HUGE_VAL;
 }
 
+Trial Excuses::trial_for(Way way) const {
+  switch (way) {
+    case Way::in_float64: return {trial_.given, DType::float64};
+    case Way::in_float32: return {trial_.given, DType::float32};
+    case Way::with_equal_terms: return with_equal_terms(trial_);
+    case Way::afresh: break;
+  }
+  return trial_;
+}
+
 const Excuses::Rerun* Excuses::rerun(Way way, size_t result) {
   const auto [place, is_new] = reruns_.try_emplace(way);
   std::vector<Rerun>& reruns = place->second;
   if (!is_new) return reruns.empty() ? nullptr : &reruns[result];
-  const Trial again =
-      way == Way::afresh ? trial_
-      : way == Way::with_equal_terms
-          ? Trial(with_equal_terms(trial_))
-          : Trial(trial_.given, way == Way::in_float64 ? DType::float64 : DType::float32);
+  const Trial again = trial_for(way);
   const PlainRun plain = code_.plain(again);
   const auto same_shape = [](const NamedResult& a, const PairedResult& b) {
     return a.shape == b.plain.shape;

@@ -33,6 +33,7 @@ class Excuses {
     bool agrees(int64_t index, DType dtype) const;
   };
 
+  Trial trial_for(Way way) const;
   /// Null if the code does not run in that way.
   const Rerun* rerun(Way way, size_t result);
   bool is_rounding(size_t result, int64_t index);
