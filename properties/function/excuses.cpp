@@ -5,7 +5,7 @@
 
 #include "local_tensor/cast.h"
 #include "local_tensor/scalar.h"
-#include "properties/judge/unexplained.h"
+#include "properties/judge/differences.h"
 #include "properties/search/random.h"
 
 namespace rankcheck {
@@ -56,6 +56,18 @@ Case with_reordered_inputs(Case given, Random& random) {
   return given;
 }
 
+/// An infinite factor reaches every term, and makes NaN of one that is zero. A NaN beside a finite
+/// term was made by its rank alone.
+bool holds_an_expansion(const LocalTensor& held, int64_t index) {
+  bool has_nan = false;
+  bool has_finite = false;
+  for (const Tensor& term : held.terms()) {
+    has_nan |= std::isnan(term.value(index));
+    has_finite |= std::isfinite(term.value(index));
+  }
+  return !has_nan || !has_finite;
+}
+
 Case with_equal_terms(const Trial& trial) {
   Case given = trial.given;
   for (size_t index = 0; index < given.inputs.size(); ++index) {
@@ -73,7 +85,7 @@ Case with_equal_terms(const Trial& trial) {
 }  // namespace
 
 bool Excuses::Rerun::agrees(int64_t index, DType dtype) const {
-  return gap(index) <= half_the_digits(dtype) * scale;
+  return gap(index) <= (is_floating(dtype) ? half_the_digits(dtype) * scale : 0);
 }
 
 double Excuses::Rerun::gap(int64_t index) const {
@@ -111,11 +123,12 @@ const Excuses::Rerun* Excuses::rerun(Way way, size_t result) {
       run.stopped ? std::nullopt : pair_results(again.given.mesh, plain, run, ignored);
   if (!pairs) return nullptr;
   double input_scale = 0;
-  for (const Tensor& input : again.whole)
-    input_scale = std::max(input_scale, largest_finite(input));
+  for (const Tensor& input : again.whole) {
+    if (is_floating(input.dtype())) input_scale = std::max(input_scale, largest_finite(input));
+  }
   for (const PairedResult& pair : *pairs) {
-    reruns.push_back(
-        {pair.plain.tensor, pair.actual, std::max(input_scale, largest_finite(pair.plain.tensor))});
+    const double largest = largest_finite(pair.plain.tensor);
+    reruns.push_back({pair.plain.tensor, pair.actual, largest, std::max(input_scale, largest)});
   }
   return &reruns[result];
 }
@@ -133,13 +146,17 @@ bool Excuses::is_rounding(size_t result, int64_t index) {
   const double wide_gap = wide->gap(index);
   if (wide_gap <= line * gap) {
     const bool slight =
-        is_floating(plain.dtype()) && gap <= half_the_digits(plain.dtype()) * wide->scale;
-    return slight || !(comes_from_cache(result, index) || depends_on_dtype());
+        is_floating(plain.dtype()) && gap <= half_the_digits(plain.dtype()) * wide->largest;
+    return slight || float64_is_a_witness(result, index);
   }
   // The code may have worked in float64 all along, which only a narrower run can show.
   if (!wide->agrees(index, DType::float64)) return false;
   const Rerun* narrow = rerun(Way::in_float32, result);
   return narrow == nullptr || narrow->gap(index) == 0 || line * narrow->gap(index) >= wide_gap;
+}
+
+bool Excuses::float64_is_a_witness(size_t result, int64_t index) {
+  return !comes_from_cache(result, index) && !depends_on_dtype();
 }
 
 /// A stale plan is gone in float64 just as rounding is, since each dtype has plans of its own.
@@ -161,8 +178,10 @@ bool Excuses::depends_on_dtype() {
 /// (2 - 1) * inf is inf, and 2 * inf - 1 * inf is NaN. Terms of one sign have no such trouble.
 bool Excuses::is_expansion(size_t result, int64_t index) {
   const PairedResult& pair = results_[result];
-  if (std::isinf(pair.plain.tensor.value(index)) && has_pending_sum(pair.held.placements))
+  if (std::isinf(pair.plain.tensor.value(index)) && has_pending_sum(pair.held.placements) &&
+      holds_an_expansion(pair.held, index)) {
     return true;
+  }
   const std::vector<Input>& inputs = trial_.given.inputs;
   if (std::none_of(inputs.begin(), inputs.end(),
                    [](const Input& input) { return has_pending_sum(input.placements); })) {
@@ -220,15 +239,15 @@ std::optional<Kind> Excuses::of(size_t result, int64_t index) {
     return Kind::order_dependent;
   }
   const Rerun* wide = rerun(Way::in_float64, result);
-  if (wide == nullptr || !wide->agrees(index, DType::float64)) {
-    return std::nullopt;
-  }
-  // The plain call gives it too in float64, so it depends on which kernel runs: one multiplies a
-  // NaN by padding that another skips.
-  if (!std::isfinite(wide->plain.value(index))) return Kind::order_dependent;
-  // Something overflowed on the way. If the plain call did too, the ranks are no worse.
-  if (!std::isfinite(plain) || plain_gives_it_reordered(result, index))
-    return Kind::order_dependent;
+  if (wide == nullptr || !wide->agrees(index, DType::float64)) return std::nullopt;
+  const bool explained =
+      std::isfinite(wide->plain.value(index))
+          // Something overflowed on the way. If the plain call did too, the ranks are no worse.
+          ? !std::isfinite(plain) || plain_gives_it_reordered(result, index)
+          // The plain call gives it too in float64, so it depends on which kernel runs: one
+          // multiplies a NaN by padding that another skips.
+          : !std::isfinite(actual);
+  if (explained && float64_is_a_witness(result, index)) return Kind::order_dependent;
   return std::nullopt;
 }
 

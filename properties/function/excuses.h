@@ -22,10 +22,12 @@ class Excuses {
  private:
   enum class Way : uint8_t { in_float64, in_float32, with_equal_terms, afresh };
 
-  /// A result of another way of running, with its largest finite magnitude or that of an input.
+  /// A result of another way of running.
   struct Rerun {
     Tensor plain;
     Tensor actual;
+    /// The largest finite magnitude in `plain`, and in that or a floating input.
+    double largest;
     double scale;
 
     double gap(int64_t index) const;
@@ -37,6 +39,8 @@ class Excuses {
   /// Null if the code does not run in that way.
   const Rerun* rerun(Way way, size_t result);
   bool is_rounding(size_t result, int64_t index);
+  /// Whether the run in float64 does the same work as the trial, only more precisely.
+  bool float64_is_a_witness(size_t result, int64_t index);
   bool comes_from_cache(size_t result, int64_t index);
   bool depends_on_dtype();
   bool is_expansion(size_t result, int64_t index);

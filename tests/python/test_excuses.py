@@ -1,0 +1,61 @@
+"""The differences that `rt.check` must not take for rounding or for an order of summation."""
+
+import functools
+
+import torch
+from torch.distributed.tensor import DTensor, Partial, Replicate
+
+import rankcheck.torch as rt
+from findings_support import findings_of
+
+MATRIX = torch.ones(4, 3)
+check = functools.partial(rt.check, meshes=[2], cases=60)
+
+
+def whole(x):
+    return x.redistribute(placements=[Replicate()]) if isinstance(x, DTensor) else x
+
+
+def kinds_found(fn, *examples, **options):
+    return {finding["kind"] for finding in findings_of(check, fn, *examples, **options)}
+
+
+def test_a_nan_that_the_branch_for_one_dtype_drops():
+    def drops_nan(x):
+        if isinstance(x, DTensor) and x.dtype == torch.bfloat16:
+            return torch.nan_to_num(whole(x), 0.0, 0.0, 0.0)
+        return whole(x).clone()
+
+    assert kinds_found(drops_nan, MATRIX.bfloat16()) == {"nonfinite"}
+
+
+def test_a_result_that_is_wholly_wrong_but_small_beside_its_input():
+    def step(x):
+        if isinstance(x, DTensor) and x.dtype == torch.bfloat16:
+            return torch.zeros_like(whole(x))
+        return whole(x) * 0.01
+
+    assert "wrong-value" in kinds_found(step, MATRIX.bfloat16(), cases=2)
+
+
+def test_a_nan_that_one_rank_makes_of_its_own_infinity():
+    def compensated_sum(x):
+        if not isinstance(x, DTensor) or not x.placements[0].is_shard():
+            return whole(x).sum()
+        own = x.to_local().sum()
+        return DTensor.from_local(own + (own - own), x.device_mesh, [Partial()])
+
+    assert kinds_found(compensated_sum, MATRIX, cases=150) == {"nonfinite"}
+
+
+def test_but_an_infinite_factor_may_meet_any_term():
+    def scaled_sum(x, y):
+        return x.sum() * whole(y)
+
+    notes = check(scaled_sum, torch.ones(2), torch.ones(3), cases=150).notes
+    assert "order-dependent" in {note["kind"] for note in notes}
+
+
+def test_and_its_nan_may_go_into_a_comparison():
+    notes = check(lambda a, b: a * b > 0, MATRIX, MATRIX, cases=300).notes
+    assert "order-dependent" in {note["kind"] for note in notes}
