@@ -1,17 +1,13 @@
 #include "local_tensor/storage.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <atomic>
-#include <fstream>
-#include <limits>
+#include <memory>
 #include <new>
 
 #include "local_tensor/errors.h"
+#include "local_tensor/memory_budget.h"
 
 namespace rankcheck {
 namespace {
@@ -19,27 +15,6 @@ namespace {
 constexpr int64_t huge_page_bytes = int64_t{2} << 20;
 
 std::atomic<int64_t> held_bytes = 0;
-
-int64_t free_memory_bytes() {
-  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  std::ifstream meminfo("/proc/meminfo");
-  for (std::string word; meminfo >> word;) {
-    if (int64_t kib = 0; word == "MemAvailable:" && meminfo >> kib) bytes = kib * 1024;
-  }
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0) {
-    bytes = static_cast<int64_t>(std::min(static_cast<rlim_t>(bytes), limit.rlim_cur));
-  }
-  return bytes - bytes / 16;  // The rest is for code, stacks and bookkeeping.
-}
-
-int64_t& budget_bytes() {
-  static int64_t bytes = free_memory_bytes();
-  return bytes;
-}
 
 /// Faulting a large tensor in by 4 KiB pages costs more than computing it.
 void prefer_huge_pages(void* memory, int64_t size_bytes) {
@@ -60,25 +35,14 @@ void* allocate_bytes(int64_t size_bytes) {
 
 }  // namespace
 
-int64_t memory_budget_bytes() { return budget_bytes(); }
-
-void set_memory_budget_bytes(int64_t bytes) { budget_bytes() = bytes; }
-
-std::string bytes_text(double bytes) {
-  constexpr std::array units = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB"};
-  size_t unit = 0;
-  for (; bytes >= 1024 && unit + 1 < units.size(); ++unit) bytes /= 1024;
-  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, units[unit]);
-}
-
 boost::intrusive_ptr<Storage> Storage::allocate(int64_t size_bytes) {
   const int64_t held = held_bytes.load(std::memory_order_relaxed);
-  void* memory = size_bytes > budget_bytes() - held ? nullptr : allocate_bytes(size_bytes);
+  void* memory = size_bytes > memory_budget_bytes() - held ? nullptr : allocate_bytes(size_bytes);
   if (memory == nullptr) {
     throw OutOfMemory("a tensor of {} does not fit in memory: {} are in use, of {}",
                       bytes_text(static_cast<double>(size_bytes)),
                       bytes_text(static_cast<double>(held)),
-                      bytes_text(static_cast<double>(budget_bytes())));
+                      bytes_text(static_cast<double>(memory_budget_bytes())));
   }
   if (size_bytes >= 2 * huge_page_bytes) prefer_huge_pages(memory, size_bytes);
   held_bytes.fetch_add(size_bytes, std::memory_order_relaxed);

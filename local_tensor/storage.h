@@ -6,17 +6,8 @@
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 namespace rankcheck {
-
-/// The bytes that the tensors of this process may hold together: by default what the machine, its
-/// control group and `ulimit -v` leave free when first asked.
-int64_t memory_budget_bytes();
-void set_memory_budget_bytes(int64_t bytes);
-
-/// `1.5 GiB`
-std::string bytes_text(double bytes);
 
 /// Reference-counted bytes. Allocation past the budget throws OutOfMemory, so that a case that is
 /// too large ends in a message, not in the kernel's out-of-memory killer.

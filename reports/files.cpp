@@ -9,7 +9,7 @@
 #include <set>
 
 #include "local_tensor/errors.h"
-#include "local_tensor/storage.h"
+#include "local_tensor/memory_budget.h"
 
 namespace rankcheck {
 namespace {

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "local_tensor/errors.h"
+#include "local_tensor/memory_budget.h"
 #include "local_tensor/scalar.h"
 #include "local_tensor/simulator.h"
 

@@ -10,7 +10,7 @@ from clang.cindex import Cursor, CursorKind, Diagnostic, Index, conf
 # The walk stops at these files. They are the machine that a subject runs on, or they say what a
 # case means, so that a change to them asks another question and does not give a wrong answer.
 PLATFORM = {"call", "communicator", "errors", "group", "mesh", "rank"}
-CONTAINERS = {"copy_bytes", "shape", "small_vector", "storage", "tensor"}
+CONTAINERS = {"copy_bytes", "memory_budget", "shape", "small_vector", "storage", "tensor"}
 NUMBERS = {"cast", "dtype", "element", "float_format", "scalar"}
 MEANING = {"args", "case", "elementwise_op", "fold", "placement", "property", "reducer", "settings"}
 

@@ -1,0 +1,30 @@
+#include <filesystem>
+#include <fstream>
+
+#include "tests/local_tensor/support.h"
+
+namespace rankcheck {
+namespace {
+
+TEST(FreeMemory, IsWhatTheControlGroupHasNotYetUsed) {
+  std::string root = testing::TempDir() + "rankcheck-test-XXXXXX";
+  ASSERT_NE(mkdtemp(root.data()), nullptr);
+  const auto write = [&](const char* name, const char* text) {
+    const std::filesystem::path path = root + name;
+    create_directories(path.parent_path());
+    std::ofstream(path) << text;
+  };
+  write("/proc/meminfo", "MemTotal: 9 kB\nMemAvailable: 8 kB\n");
+  write("/sys/fs/cgroup/memory.max", "max\n");
+  EXPECT_EQ(free_memory_bytes(root), 8192);
+  write("/sys/fs/cgroup/memory.max", "5000\n");
+  write("/sys/fs/cgroup/memory.stat", "file 1500\ninactive_anon 1\nanon 3000\n");
+  EXPECT_EQ(free_memory_bytes(root), 2000);
+  write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
+  write("/sys/fs/cgroup/memory/memory.stat", "rss 1\ntotal_rss 400\n");
+  EXPECT_EQ(free_memory_bytes(root), 600);
+  std::filesystem::remove_all(root);
+}
+
+}  // namespace
+}  // namespace rankcheck
