@@ -72,9 +72,7 @@ Results Communicator::execute(Call call) const {
 
 Tensor Communicator::run(Collective collective, const Tensor& input, int64_t receive_count,
                          Reduction reduction, int root) const {
-  Call call{collective, input, receive_count, reduction, root};
-  validate_call(call, size());
-  return std::move(transport_->execute(group_, index_, std::move(call))[0]);
+  return std::move(execute({collective, input, receive_count, reduction, root})[0]);
 }
 
 Tensor Communicator::all_reduce(const Tensor& input, Reduction reduction) const {

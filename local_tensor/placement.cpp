@@ -157,6 +157,10 @@ MeshDims mesh_dims(const Placements& placements, Placement::Kind kind) {
   return dims;
 }
 
+bool has_kind(const Placements& placements, Placement::Kind kind) {
+  return std::ranges::count(placements, kind, &Placement::kind) > 0;
+}
+
 int64_t degree_along(const Placements& placements, const Mesh& mesh, int dim) {
   int64_t degree = 1;
   for (int mesh_dim = 0; mesh_dim < mesh.ndim(); ++mesh_dim) {

@@ -51,6 +51,7 @@ Placements resolve_placements(Placements placements, const Mesh& mesh, const Sha
 
 /// The mesh dims whose placement is of this kind.
 MeshDims mesh_dims(const Placements& placements, Placement::Kind kind);
+bool has_kind(const Placements& placements, Placement::Kind kind);
 
 /// The number of parts into which the tensor dim `dim` is cut.
 int64_t degree_along(const Placements& placements, const Mesh& mesh, int dim);

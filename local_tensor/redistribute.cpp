@@ -23,7 +23,7 @@ class Redistribution {
       for (const int dim : mesh_dims(current_, Placement::Kind::partial)) move(dim, {});
     }
     // An inner shard has to make way before an outer mesh dim can cut the same tensor dim anew.
-    if (!mesh_dims(current_, Placement::Kind::shard).empty()) {
+    if (has_kind(current_, Placement::Kind::shard)) {
       for (int dim = ndim - 1; dim >= 0; --dim) {
         move(dim, nests_alike(dim, to) ? to[dim] : Placement::replicate());
       }

@@ -16,6 +16,9 @@ inline constexpr std::array<std::string_view, 6> reduce_op_names = {"sum", "max"
 
 constexpr std::string_view name(ReduceOp op) { return reduce_op_names[static_cast<size_t>(op)]; }
 
+/// Whether the result is one of the terms, so that nothing rounds.
+constexpr bool selects(ReduceOp op) { return op == ReduceOp::min || op == ReduceOp::max; }
+
 inline ReduceOp parse_reduce_op(std::string_view text) {
   return static_cast<ReduceOp>(find_name("op", text, reduce_op_names));
 }

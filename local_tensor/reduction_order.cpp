@@ -79,9 +79,8 @@ std::optional<ReductionSite> site_where_order_shows(const Arithmetic& arithmetic
                                                     const Group& group, const Call& call) {
   const DType dtype = call.input.dtype();
   const ReduceOp op = call.reduction.op;
-  const bool selects = op == ReduceOp::min || op == ReduceOp::max;
   if (!reduces(call.collective) || !is_floating(dtype) || group.size() == 1 ||
-      call.input.numel() == 0 || (selects && arithmetic.min_max != NanRule::keep_own)) {
+      call.input.numel() == 0 || (selects(op) && arithmetic.min_max != NanRule::keep_own)) {
     return std::nullopt;
   }
   const bool premultiplied = arithmetic.premultiplies(op, dtype);

@@ -42,10 +42,9 @@ std::string to_string(const ReductionTree& tree, ReduceOp op) {
   for (size_t member = 0; member < held.size(); ++member) held[member] = fmt::format("r{}", member);
   for (const Merge& merge : tree) {
     std::string& text = held[merge.into];
-    text =
-        op == ReduceOp::min || op == ReduceOp::max
-            ? fmt::format("{}({}, {})", name(op), held[merge.from], text)
-            : fmt::format("({} {} {})", held[merge.from], op == ReduceOp::prod ? '*' : '+', text);
+    text = selects(op) ? fmt::format("{}({}, {})", name(op), held[merge.from], text)
+                       : fmt::format("({} {} {})", held[merge.from],
+                                     op == ReduceOp::prod ? '*' : '+', text);
     if (text.size() > 3 * kept_each_end) {
       text.replace(kept_each_end, text.size() - 2 * kept_each_end, " ... ");
     }

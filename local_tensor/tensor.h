@@ -63,11 +63,6 @@ class Tensor {
   Tensor derive(const Shape& shape, std::initializer_list<int64_t> settings,
                 const std::function<Tensor()>& make) const;
 
-  /// Whether both are views of the very same elements, which proves them equal at no cost.
-  bool aliases(const Tensor& other) const {
-    return data_ == other.data_ && dtype_ == other.dtype_ && shape_ == other.shape_;
-  }
-
   /// Equal dtype, shape and bits.
   friend bool operator==(const Tensor& a, const Tensor& b);
 

@@ -74,10 +74,7 @@ std::string nccl_version_text(int version) {
 }
 
 std::vector<int> Wiring::ring(int channel, int size) const {
-  if (!rings.empty()) return rings[channel % rings.size()];
-  std::vector<int> in_order(size);
-  std::iota(in_order.begin(), in_order.end(), 0);
-  return in_order;
+  return rings.empty() ? Group(size).ranks() : rings[channel % rings.size()];
 }
 
 void LearnedOrder::for_each_segment(const SegmentVisitor& visit) const {

@@ -86,8 +86,8 @@ class EquivalenceProperty final : public Property {
     const MeshDims pending = mesh_dims(result->placements, Placement::Kind::partial);
     if (pending.empty()) return check_holds("result", *result, {&expected, 1}, verdict, tainted);
     const Tensor total =
-        PendingReduction::of(mesh, 0, result->placements, pending, expected.dtype())
-            .ideal(result->terms());
+        with_one_nan(PendingReduction::of(mesh, 0, result->placements, pending, expected.dtype())
+                         .ideal(result->terms()));
     check_bits("result", 0, whole_layout(expected.shape()), total, expected, verdict, tainted);
   }
 

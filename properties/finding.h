@@ -138,6 +138,9 @@ struct Verdict {
   std::vector<Finding> notes;
   /// Part of what was asked could not be done, so the case cannot pass, whatever it expects.
   bool incomplete = false;
+  /// A difference from a real backend, where the case has a finding already. Each has a cause of
+  /// its own, so that excusing one must not hide the other.
+  std::optional<Finding> mismatch;
 
   /// Whether `add` would keep a finding of this kind and site; asking first saves describing it.
   bool wants(Kind kind, std::string_view site = {}) const;

@@ -1,5 +1,7 @@
 #include "properties/validate.h"
 
+#include "local_tensor/memory_budget.h"
+
 namespace rankcheck {
 namespace {
 
@@ -24,8 +26,7 @@ void validate_input(const Property& property, const Mesh& mesh, const Input& inp
       throw BadInput("{} takes none, since `shape` is each rank's own input", signature.name);
     }
     validate_placements(input.placements, mesh, input);
-    if (!signature.takes_partial &&
-        !mesh_dims(input.placements, Placement::Kind::partial).empty()) {
+    if (!signature.takes_partial && has_kind(input.placements, Placement::Kind::partial)) {
       throw BadInput("{} takes no Partial input", signature.name);
     }
   });

@@ -54,7 +54,7 @@ Input read_input(const Field& field, const Property& property, const Mesh& mesh)
   }
   if (seed) input.seed = seed->unsigned_integer();
   if (ranks) input.terms = read_terms_by_rank(*ranks, mesh, input);
-  if (values && (per_rank || !mesh_dims(input.placements, Placement::Kind::partial).empty())) {
+  if (values && (per_rank || has_kind(input.placements, Placement::Kind::partial))) {
     values->fail(R"({} input differs from rank to rank, so it takes "ranks" or "seed")",
                  per_rank ? "a collective's" : "a Partial");
   }

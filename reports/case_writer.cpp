@@ -18,7 +18,7 @@ Json input_json(const Input& input, const Mesh& mesh) {
   const Placements placements = input.term_placements(mesh);
   if (input.seed) {
     json["seed"] = *input.seed;
-  } else if (mesh_dims(placements, Placement::Kind::partial).empty()) {
+  } else if (!has_kind(placements, Placement::Kind::partial)) {
     json["values"] = tensor_json(input.terms[0]);
   } else {
     const LocalTensor local = LocalTensor::distribute(input.terms, mesh, placements);

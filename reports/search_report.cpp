@@ -26,7 +26,7 @@ std::string searched_layout_text(const Case& given) {
 
 Report search_report(const Search& search, Origin origin, const std::string& reproduce,
                      const ScriptWriter& script) {
-  const SearchOptions& options = search.options();
+  const CodeSearchOptions& options = search.options();
   Report report{.command = "torch-check", .seed = options.seed};
   std::set<size_t> shown;
   for (const Search::Judged& judged : search.judged()) {

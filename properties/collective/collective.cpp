@@ -124,9 +124,7 @@ class CollectiveProperty final : public Property {
     }
     const bool splits = collective == Collective::all_to_all && size <= largest_group_with_splits &&
                         draw.chance(0.6);
-    const bool divides = collective == Collective::reduce_scatter ||
-                         collective == Collective::scatter ||
-                         (collective == Collective::all_to_all && !splits);
+    const bool divides = divides_evenly(collective, splits);
     input.shape = {divides ? size * draw.pick<int64_t>({0, 1, 1, 1, 2, 3, 5})
                            : draw.length(size) * draw.pick({1, 1, 1, 4})};
     input.shape[0] += round_up(draw.extra_elements(), divides ? size : 1);

@@ -31,7 +31,7 @@ class OrderSearch {
         if (found_ && found_->changes_finiteness) return found_;
       }
     }
-    if (selects()) return found_;
+    if (selects(reducer_.op())) return found_;
     try_whole_folds();
     for (int64_t position = 0; position < count && !found_ && may_enumerate(); ++position)
       try_all_trees(position);
@@ -39,7 +39,6 @@ class OrderSearch {
   }
 
  private:
-  bool selects() const { return reducer_.op() == ReduceOp::min || reducer_.op() == ReduceOp::max; }
   bool may_enumerate() const { return size_ <= max_enumerated_terms && enumeration_budget_ > 0; }
 
   /// The elements of a block that have a non-finite term, or that some order might take out of
@@ -59,7 +58,8 @@ class OrderSearch {
     std::vector<int64_t> positions;
     for (int64_t i = 0; i < count; ++i) {
       // A NaN term makes every sum and product NaN, and is all that can sway a min or max.
-      if (selects() ? std::isnan(bound[i]) : bound[i] >= limit) positions.push_back(first + i);
+      if (selects(reducer_.op()) ? std::isnan(bound[i]) : bound[i] >= limit)
+        positions.push_back(first + i);
     }
     return positions;
   }

@@ -61,10 +61,7 @@ void CollectiveSettings::validate(const Case& given) const {
     }
     for (const Integers& row : *split_rows) validate_splits(row, size, count);
   }
-  const bool divides = collective == Collective::reduce_scatter ||
-                       collective == Collective::scatter ||
-                       (collective == Collective::all_to_all && !has_splits());
-  if (divides && count % size != 0) {
+  if (divides_evenly(collective, has_splits()) && count % size != 0) {
     throw BadInput("inputs[0].shape: {} cannot divide {} elements among {} ranks", name(collective),
                    count, size);
   }

@@ -5,6 +5,12 @@
 
 namespace rankcheck {
 
+/// Whether the ranks cut their input into equal pieces.
+constexpr bool divides_evenly(Collective collective, bool has_splits) {
+  return collective == Collective::reduce_scatter || collective == Collective::scatter ||
+         (collective == Collective::all_to_all && !has_splits);
+}
+
 /// The `args` of a `collective` case. They point into the case.
 struct CollectiveSettings {
   /// Cheap; only `validate` looks at every setting.

@@ -29,7 +29,7 @@ void judge_matrix(const Evidence& evidence, size_t index, Verdict& verdict) {
       collect_placed_output(evidence, 2 * index, matrix.shape(), verdict);
   if (!returned) return;
   if (mesh_dims(returned->placements, Placement::Kind::shard) != dims ||
-      !mesh_dims(returned->placements, Placement::Kind::partial).empty()) {
+      has_kind(returned->placements, Placement::Kind::partial)) {
     return verdict.add(
         {Kind::shape, "placements",
          fmt::format("the returned shards lie under {}, but mesh dims [{}] and no others "

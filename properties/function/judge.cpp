@@ -8,7 +8,7 @@
 #include "local_tensor/scalar.h"
 #include "properties/function/excuses.h"
 #include "properties/judge/compare.h"
-#include "properties/judge/unexplained.h"
+#include "properties/judge/differences.h"
 
 namespace rankcheck {
 namespace {
@@ -91,7 +91,7 @@ Judgement judge_run(const Code& code, const Trial& trial, const PlainRun& plain,
     for (const PairedResult& pair : *results) {
       if (!stays_distributed(trial, pair)) continue;
       judgement.stays_distributed = true;
-      judgement.stays_pending |= !mesh_dims(pair.held.placements, Placement::Kind::partial).empty();
+      judgement.stays_pending |= has_kind(pair.held.placements, Placement::Kind::partial);
     }
   }
   return judgement;

@@ -16,7 +16,7 @@ std::optional<ReduceOp> op_of_theme(Theme theme) {
 }
 
 bool can_be_partial(DType dtype, ReduceOp op) {
-  if (op == ReduceOp::max || op == ReduceOp::min) return !is_float8(dtype);
+  if (selects(op)) return !is_float8(dtype);
   return is_floating(dtype) ? !is_float8(dtype) : op == ReduceOp::sum && dtype != DType::boolean;
 }
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "properties/judge/unexplained.h"
+#include "properties/judge/differences.h"
 
 namespace rankcheck {
 namespace {
@@ -25,9 +25,8 @@ constexpr std::array<Attempt, 7> layout_attempts = {{
 }};
 
 bool has_placement(const Case& given, Placement::Kind kind) {
-  return std::any_of(given.inputs.begin(), given.inputs.end(), [&](const Input& input) {
-    return !mesh_dims(input.placements, kind).empty();
-  });
+  return std::any_of(given.inputs.begin(), given.inputs.end(),
+                     [&](const Input& input) { return has_kind(input.placements, kind); });
 }
 
 /// Dims of one length grow together, and an example may have many of length 1.

@@ -7,7 +7,7 @@
 
 namespace rankcheck {
 
-struct SearchOptions {
+struct CodeSearchOptions {
   std::string subject;
   uint64_t seed = 0;
   /// For cases without a Partial input. Those with one run under `ideal`.
@@ -54,7 +54,7 @@ class Search {
     Counterexamples counterexamples;
   };
 
-  explicit Search(SearchOptions options) : options_(std::move(options)) {}
+  explicit Search(CodeSearchOptions options) : options_(std::move(options)) {}
 
   /// Judges about `cases` variations of the examples, and shrinks each new fault. With `backward`
   /// half of them have that arg.
@@ -75,7 +75,7 @@ class Search {
   /// Takes in a case that another judge has seen.
   void add(const Case& given, Verdict verdict);
 
-  const SearchOptions& options() const { return options_; }
+  const CodeSearchOptions& options() const { return options_; }
   const std::vector<Judged>& judged() const { return judged_; }
   const std::vector<Fault>& faults() const { return faults_; }
   /// The finding that stands for a fault: of the same code's, the one with the fewest triggers.
@@ -94,7 +94,7 @@ class Search {
   std::optional<size_t> known_fault(const Finding& finding, Triggers triggers,
                                     const Code* code) const;
 
-  SearchOptions options_;
+  CodeSearchOptions options_;
   std::vector<Judged> judged_;
   std::vector<Fault> faults_;
   int64_t layouts_ = 0;

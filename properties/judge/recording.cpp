@@ -9,9 +9,8 @@ void compare_recording(const Property& property, const Case& given,
                        const std::vector<Output>& outputs, const Outcome& outcome,
                        Verdict& verdict) {
   const bool computed_float64 = std::ranges::any_of(outcome.trace, [](const TraceEntry& entry) {
-    const ReduceOp op = entry.reduction.op;
-    return reduces(entry.collective) && entry.dtype == DType::float64 && op != ReduceOp::min &&
-           op != ReduceOp::max;
+    return reduces(entry.collective) && entry.dtype == DType::float64 &&
+           !selects(entry.reduction.op);
   });
   for (int rank = 0; rank < given.mesh.world_size(); ++rank) {
     const Tensor& recorded = given.outputs[rank];

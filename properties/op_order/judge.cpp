@@ -12,9 +12,13 @@ namespace {
 
 /// Whether no partial sum of the element can overflow, saturate or wrap.
 bool sums_within_range(std::span<const Tensor> terms, int64_t index) {
-  double total = 0;
-  for (const Tensor& term : terms) total += std::abs(term.value(index));
-  return total < to_double(terms[0].dtype(), highest(terms[0].dtype()));
+  const DType dtype = terms[0].dtype();
+  double positive = 0;
+  double negative = 0;
+  for (const Tensor& term : terms)
+    (term.value(index) < 0 ? negative : positive) += term.value(index);
+  return positive < to_double(dtype, highest(dtype)) &&
+         (negative == 0 || negative > to_double(dtype, lowest(dtype)));
 }
 
 /// The ways in which a result may differ from op(ideal reduction) by rounding or order alone.
@@ -127,7 +131,7 @@ void judge_op_order(const Evidence& evidence, Verdict& verdict) {
   if (!output || !check_structure(op.name(), *output, op.result_dtype(), verdict)) return;
 
   const MeshDims partial = mesh_dims(input.placements, Placement::Kind::partial);
-  const bool sharded = !mesh_dims(input.placements, Placement::Kind::shard).empty();
+  const bool sharded = has_kind(input.placements, Placement::Kind::shard);
   PendingReduction pending = PendingReduction::of(mesh, 0, input.placements, partial, dtype);
   const OpExplainer explainer(given, op, pending);
   const auto check_shard = [&](const ShardTerms& shard) {

@@ -18,8 +18,7 @@ using FoldTerms = Tensor (*)(std::span<const Tensor> terms, Reduction reduction)
 
 /// The step of min is `result < term ? result : term`, and every comparison with NaN is false.
 Tensor fold_by_comparing(std::span<const Tensor> terms, Reduction reduction) {
-  if (reduction.op != ReduceOp::min && reduction.op != ReduceOp::max)
-    return fold_ideal(terms, reduction);
+  if (!selects(reduction.op)) return fold_ideal(terms, reduction);
   const Reducer reducer({.min_max = NanRule::keep_own}, terms[0].dtype(), reduction,
                         static_cast<int>(terms.size()));
   Tensor result = terms[0];

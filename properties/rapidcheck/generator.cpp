@@ -1,6 +1,7 @@
 #include "properties/rapidcheck/generator.h"
 
 namespace rankcheck {
+namespace {
 
 rc::Shrinkable<Case> shrinkable_case(const Property& property, Case given) {
   return rc::shrinkable::shrinkRecur(std::move(given), [&property](const Case& start) {
@@ -11,6 +12,8 @@ rc::Shrinkable<Case> shrinkable_case(const Property& property, Case given) {
     });
   });
 }
+
+}  // namespace
 
 rc::Gen<Case> case_generator(const Property& property, std::string subject, DrawOptions options) {
   return [&property, subject = std::move(subject), options = std::move(options)](

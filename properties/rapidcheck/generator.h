@@ -9,9 +9,6 @@
 
 namespace rankcheck {
 
-/// A case with its simplifications.
-rc::Shrinkable<Case> shrinkable_case(const Property& property, Case given);
-
 /// Cases for one subject. RapidCheck's size is not used: the edges matter from the first case on.
 rc::Gen<Case> case_generator(const Property& property, std::string subject,
                              DrawOptions options = {});

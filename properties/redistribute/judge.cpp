@@ -96,7 +96,7 @@ class TermwiseJudge {
                               ? std::optional(mesh_.coordinate(shard.rank, dim))
                               : std::nullopt);
     }
-    const bool sharded = !mesh_dims(input_.placements, Placement::Kind::shard).empty();
+    const bool sharded = has_kind(input_.placements, Placement::Kind::shard);
     return pending.by_profile(shard.terms, profile.arithmetic(), profile, receivers,
                               /*last_first=*/sharded);
   }

@@ -160,7 +160,7 @@ void Draw::fill(Input& input, const Mesh& mesh) {
 void Draw::fill(Input& input, const Mesh& mesh, const MeshDims& reduced,
                 std::optional<ReduceOp> op) {
   const int size = mesh.size(reduced);
-  const bool rounds = op && op != ReduceOp::min && op != ReduceOp::max && is_floating(input.dtype);
+  const bool rounds = op && !selects(*op) && is_floating(input.dtype);
   const bool must_be_exact = rounds && size > max_inexact_terms;
   const bool exact = must_be_exact || (rounds && chance(0.5));
   if (!exact && chance(0.25)) {

@@ -148,7 +148,7 @@ TEST(Redistribute, RanksThatGatherTheSameTensorHoldItOnce) {
                           from, Placements(2));
     });
     EXPECT_EQ(results[0], whole);
-    for (const Tensor& result : results) EXPECT_TRUE(result.aliases(results[0])) << text;
+    for (const Tensor& result : results) EXPECT_EQ(result.data(), results[0].data()) << text;
   }
 }
 

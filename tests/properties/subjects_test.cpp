@@ -166,6 +166,10 @@ TEST(OpOrder, ALinearOpMayRoundElsewhereButNotOverflow) {
   EXPECT_EQ(outcome_of(verdict_of(pending("keep-partial", "sum", "[[1000], [-900]]",
                                           R"("op": "to", "dtype": "float8_e4m3fn")"))),
             "wrong-value/subject");
+  // Terms of opposite signs do not add up to an overflow.
+  EXPECT_EQ(outcome_of(verdict_of(pending("keep-partial", "sum", "[[100], [-99]]",
+                                          R"("op": "div", "other": 3)", "nccl", "int8"))),
+            "rounding");
   // A small fault beside a large term is still no rounding.
   EXPECT_EQ(outcome_of(verdict_of(
                 pending("keep-partial", "sum", "[[1000000], [-0.0625]]", R"("op": "relu")"))),
