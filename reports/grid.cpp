@@ -14,8 +14,8 @@ Shape Grid::Sweep::shape_at(int world, int64_t size) const {
 
 void Grid::add(std::pair<int, int64_t> place, Cell cell) {
   Cell& kept = cells[place];
-  kept.cases += cell.cases;
-  kept.failed += cell.failed;
+  add_count(kept.cases, cell.cases);
+  add_count(kept.failed, cell.failed);
   kept.empty_shard |= cell.empty_shard;
   if (kept.failing_id.empty()) kept.failing_id = std::move(cell.failing_id);
 }

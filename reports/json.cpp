@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "local_tensor/storage.h"
+#include "local_tensor/memory_budget.h"
 
 namespace rankcheck {
 namespace {
@@ -244,7 +244,7 @@ uint64_t Field::unsigned_integer() const {
 }
 
 int64_t Field::count() const {
-  if (unsigned_integer() > uint64_t{1} << 53) wrong_type("a count");
+  if (unsigned_integer() > max_count) wrong_type("a count");
   return integer();
 }
 

@@ -15,6 +15,14 @@ using Json = nlohmann::ordered_json;
 
 inline constexpr size_t max_json_depth = 128;
 inline constexpr size_t max_json_keys = 4096;
+/// Every JSON reader holds whole numbers up to this exactly.
+inline constexpr int64_t max_count = int64_t{1} << 53;
+
+/// Throws BadInput past `max_count`, since the sum could not be read back.
+inline void add_count(int64_t& total, int64_t more) {
+  total += more;
+  if (total > max_count) throw BadInput("counts add up to more than {}", max_count);
+}
 
 /// Throws BadInput for broken JSON, a repeated key, or nesting, an object or memory past the
 /// limits.
@@ -98,7 +106,7 @@ class Field {
   /// Also takes `2.0`.
   int64_t integer() const;
   uint64_t unsigned_integer() const;
-  /// From 0 to 2^53, so that many can be added up.
+  /// From 0 to `max_count`.
   int64_t count() const;
   /// Also takes `"nan"`, `"inf"`, `"-inf"` and `"-0"`.
   double number() const;

@@ -5,13 +5,14 @@ namespace rankcheck {
 void Summary::operator+=(const Summary& other) {
   for (const auto count : {&Summary::cases, &Summary::passed, &Summary::failed, &Summary::skipped,
                            &Summary::uneven, &Summary::empty_shard, &Summary::nonfinite}) {
-    this->*count += other.*count;
+    add_count(this->*count, other.*count);
   }
 }
 
 bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const Origin& origin) {
   const bool refused = verdict.skipped();
   std::vector<Finding> all = std::move(verdict.notes);
+  if (verdict.mismatch) all.push_back(std::move(*verdict.mismatch));
   if (verdict.finding) all.push_back(std::move(*verdict.finding));
   std::vector<Kind> found;
   bool met = false;
@@ -54,7 +55,7 @@ void Report::add(Entry entry) {
   };
   if (added || precedence(entry) < precedence(kept)) std::swap(kept, entry);
   if (added || entry.count == 0) return;
-  kept.count += entry.count;
+  add_count(kept.count, entry.count);
   if (kept.condition != entry.condition) kept.condition.clear();
   const auto middle =
       kept.origins.insert(kept.origins.end(), entry.origins.begin(), entry.origins.end());
@@ -82,14 +83,14 @@ void Report::merge(Report part) {
 
 void Report::append(Report run) {
   for (auto& [key, entry] : run.entries) {
-    for (Origin& origin : entry.origins) origin.index += summary.cases;
+    for (Origin& origin : entry.origins) add_count(origin.index, summary.cases);
   }
-  for (Unmet& missed : run.unmet) missed.origin.index += summary.cases;
+  for (Unmet& missed : run.unmet) add_count(missed.origin.index, summary.cases);
   // A sweep's cells cannot be added to another run's. Its findings keep their conditions.
   for (Grid* own : {&grid, &run.grid}) {
     if (own->sweep) *own = {};
   }
-  seconds += run.seconds;
+  seconds = std::min<double>(seconds + run.seconds, max_count);
   merge(std::move(run));
 }
 

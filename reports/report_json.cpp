@@ -38,7 +38,7 @@ Summary read_counts(const Field& field) {
 
 double read_seconds(const Field& field) {
   const double seconds = field.number();
-  if (!(seconds >= 0 && seconds <= 0x1p53)) field.fail("{} is not a duration", seconds);
+  if (!(seconds >= 0 && seconds <= max_count)) field.fail("{} is not a duration", seconds);
   return seconds;
 }
 

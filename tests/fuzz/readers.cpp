@@ -117,7 +117,10 @@ void use_report(std::string_view bytes) {
     for (const auto write : {html_text, junit_text, markdown_text, github_annotations})
       write(report);
     terminal_text(report, {.verbose = true});
-    report.append(Report(report));
+  });
+  report.append(Report(report));
+  surely([&] {
+    read(json_text(report_json(report)));
     report.fail_also_on({Kind::order_dependent});
     Baseline empty;
     empty.withdraw_others(report);
