@@ -19,7 +19,8 @@ void set_variable(const char* variable, const std::string& value) {
   setenv(variable, value.c_str(), /*replace=*/1);
 }
 
-/// Variables are set even to their defaults, because nccl.conf fills in those that are not.
+/// Variables are set even to their defaults, because nccl.conf fills in those that are not. The
+/// thresholds for taking more channels are left to NCCL where the profile has a `channel_bytes`.
 void pin(const NcclSettings& pins) {
   constexpr std::array<const char*, 3> protocols = {"Simple", "LL", "LL128"};
   constexpr std::array<const char*, 3> buffers = {"NCCL_BUFFSIZE", "NCCL_LL_BUFFSIZE",

@@ -47,7 +47,7 @@ Bits scalar_bits(DType dtype, double scalar) {
                           : from_double(dtype, scalar);
 }
 
-/// One send or receive, by its place in the device's buffer.
+/// One send or receive.
 struct Transfer {
   int peer;
   int64_t size_bytes;

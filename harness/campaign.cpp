@@ -2,6 +2,7 @@
 
 #include "harness/interrupt.h"
 #include "harness/shrinking.h"
+#include "local_tensor/memory_budget.h"
 #include "properties/seeded.h"
 #include "properties/validate.h"
 #include "reports/case_json.h"
@@ -25,6 +26,21 @@ class Campaign {
 
   Report run() && {
     const Clock::time_point start = Clock::now();
+    try {
+      judge_all();
+      shrink_entries();
+    } catch (const CannotRun& error) {
+      report_.stop(ExitStatus::cannot_run, error.what());
+    }
+    for (auto& [key, entry] : report_.entries) {
+      if (entry.shrunk_case.is_null()) attach_case(entry, first_case_of(entry), options_);
+    }
+    report_.seconds = Seconds(Clock::now() - start).count();
+    return std::move(report_);
+  }
+
+ private:
+  void judge_all() {
     const Shard shard = options_.shard.value_or(Shard{});
     // A search's given cases are a corpus that may grow between its parts, so they are not divided.
     if (source_.drawn_count == 0 || shard.index == 0) {
@@ -34,12 +50,8 @@ class Campaign {
     if (options_.time)
       deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(*options_.time);
     if (!report_.stopped) judge_cases(/*drawn=*/true, shard, deadline);
-    shrink_entries();
-    report_.seconds = Seconds(Clock::now() - start).count();
-    return std::move(report_);
   }
 
- private:
   LoadedCase case_at(bool drawn, int64_t index) const {
     if (!drawn) return source_.given[index];
     LoadedCase made{source_.draw(index), {index}};
@@ -47,12 +59,13 @@ class Campaign {
     return made;
   }
 
-  /// Of drawn cases, a sample from both ends shows every option that decides them.
+  /// Of drawn cases, a sample from both ends shows every option that decides them. Another version
+  /// may judge them otherwise.
   std::string digest() const {
     constexpr int64_t sample = 128;
     const bool drawn = source_.drawn_count > 0;
     const int64_t count = drawn ? source_.drawn_count : given_count_;
-    uint64_t hash = count;
+    uint64_t hash = stable_hash(version(), count);
     for (int64_t index = 0; index < count; ++index) {
       if (drawn && index == sample) index = std::max(index, count - sample);
       hash = stable_hash(json_text(case_json(case_at(drawn, index).given)), hash);
@@ -80,29 +93,31 @@ class Campaign {
 
   /// A user's subject runs in the job itself until it has cost one, and from then on in a process
   /// for each case.
-  Verdict evaluate_guarded(const Property& property, const Case& given) {
+  Verdict evaluate_guarded(const Property& property, const Case& given, bool drawn) {
     if (property.subject(given.subject).role != Subject::Role::user)
       return options_.evaluator(property, given);
+    const bool in_job = options_.jobs > 0;
     const auto suspect = suspects_.find({given.property, given.subject});
-    if (suspect == suspects_.end() && options_.jobs > 0) {
+    if (suspect == suspects_.end() && in_job) {
       const CaseTimer timer(property, given, options_.case_timeout);
       return options_.evaluator(property, given);
     }
+    const Seconds timeout =
+        suspect != suspects_.end() && drawn ? suspect->second : options_.case_timeout;
     Verdict verdict =
-        evaluate_contained(evaluate, property, given,
-                           suspect == suspects_.end() ? options_.case_timeout : suspect->second);
-    if (verdict.finding && is_death(*verdict.finding)) {
-      suspect_subject(*verdict.finding);
-    } else if (options_.jobs == 0) {
-      verdict = options_.evaluator(property, given);
-    }
+        evaluate_contained(in_job ? options_.evaluator : evaluate, property, given, timeout);
+    if (!verdict.finding || !is_death(*verdict.finding))
+      return in_job ? verdict : options_.evaluator(property, given);
+    if (is_endless_loop(*verdict.finding) && timeout < options_.case_timeout)
+      return {.notes = {hurried_note(given, timeout)}, .incomplete = true};
+    suspect_subject(*verdict.finding);
     return verdict;
   }
 
   void suspect_subject(const Finding& death) {
     Seconds& timeout =
         suspects_.try_emplace({death.property, death.subject}, options_.case_timeout).first->second;
-    if (is_endless_loop(death)) timeout = options_.case_timeout / hurry_factor;
+    if (is_endless_loop(death)) timeout = hurried_timeout(options_.case_timeout);
   }
 
   /// Adds to `report` the verdict that `judge` gives, or the reason that it gave none.
@@ -148,7 +163,7 @@ class Campaign {
       bool unseen = false;
       const auto judge = [&](const LoadedCase& loaded) {
         add_case(loaded, news, [&](const Property& property) {
-          Verdict verdict = evaluate_guarded(property, loaded.given);
+          Verdict verdict = evaluate_guarded(property, loaded.given, drawn);
           unseen = verdict.finding && seen.insert(verdict.finding->id()).second;
           return verdict;
         });
@@ -206,9 +221,6 @@ class Campaign {
                                entries[task]->finding.id(), wait_status_text(wait_status)));
     };
     run_jobs(plan);
-    for (Entry* entry : entries) {
-      if (entry->shrunk_case.is_null()) attach_case(*entry, first_case_of(*entry), options_);
-    }
   }
 
   const Registry& registry_;
@@ -216,7 +228,7 @@ class Campaign {
   const CampaignOptions& options_;
   int64_t given_count_;
   Report report_;
-  /// The subjects that have ended a process, and the time that their cases now get.
+  /// The subjects that have ended a process, and the time that their drawn cases now get.
   std::map<std::pair<std::string, std::string>, Seconds> suspects_;
 };
 

@@ -19,9 +19,6 @@ struct CaseSource {
   double largest_drawn_bytes = 0;
 };
 
-/// Once a subject has outlasted the timeout, its cases get this fraction of it.
-inline constexpr int hurry_factor = 100;
-
 struct CampaignOptions {
   /// With 0, everything runs in this process.
   int jobs = 1;

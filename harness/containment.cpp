@@ -24,6 +24,10 @@ void set_timer(int clock, double seconds) {
 
 }  // namespace
 
+Seconds hurried_timeout(Seconds timeout) {
+  return std::max(timeout / 100, std::min(timeout, Seconds(0.05)));
+}
+
 CaseTimer::CaseTimer(const Property& property, const Case& given, Seconds timeout) {
   constexpr double small_case_bytes = 32 << 20;
   constexpr double bytes_per_rank = 4096;
@@ -57,6 +61,16 @@ Finding death_finding(const Case& given, int wait_status) {
   found.property = given.property;
   found.subject = given.subject;
   return found;
+}
+
+Finding hurried_note(const Case& given, Seconds timeout) {
+  return {
+      .kind = Kind::refused,
+      .site = "hurried",
+      .message = fmt::format("stopped after {:g} s, since another case of this subject is endless",
+                             timeout.count()),
+      .property = given.property,
+      .subject = given.subject};
 }
 
 bool is_endless_loop(const Finding& finding) {

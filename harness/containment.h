@@ -10,6 +10,9 @@ namespace rankcheck {
 
 inline constexpr Seconds default_case_timeout(5);
 
+/// What a subject's further cases get once it has outlasted `timeout`, so that a search still ends.
+Seconds hurried_timeout(Seconds timeout);
+
 /// While it exists, this process ends by a signal if the case outlasts `timeout` in processor time,
 /// or six times that on the clock. Large cases get proportionally longer.
 class CaseTimer {
@@ -23,6 +26,9 @@ class CaseTimer {
 /// The finding for a process that ended with this wait status in the middle of a case. Throws
 /// CannotRun if it was killed from outside.
 Finding death_finding(const Case& given, int wait_status);
+
+/// For a case that outlasted only a hurried timeout, and may merely be slow.
+Finding hurried_note(const Case& given, Seconds timeout);
 
 bool is_death(const Finding& finding);
 bool is_endless_loop(const Finding& finding);

@@ -139,6 +139,14 @@ class JobPool {
     // A search may crash a subject thousands of times.
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);
+    // A CaseTimer ends the job by these, whatever the program inherited or a profiler has set.
+    sigset_t timers;
+    sigemptyset(&timers);
+    for (const int timer : {SIGPROF, SIGALRM}) {
+      std::signal(timer, SIG_DFL);
+      sigaddset(&timers, timer);
+    }
+    sigprocmask(SIG_UNBLOCK, &timers, nullptr);
     std::FILE* out = fdopen(pipe, "w");
     const std::vector<int64_t>& repeats = jobs_[job].repeats;
     size_t& begun = shared(job).repeats_begun;

@@ -4,6 +4,7 @@
 #include "properties/evaluate.h"
 #include "reports/case_json.h"
 #include "reports/files.h"
+#include "reports/text.h"
 
 namespace rankcheck {
 
@@ -33,8 +34,7 @@ void Recorder::add(const Property& property, Case sent, const Replayed& replayed
 
 void Recorder::flush() {
   if (lines_.empty()) return;
-  write_file(folder_ / fmt::format("{}-{:016x}.jsonl", backend_, std::hash<std::string>()(lines_)),
-             lines_);
+  write_file(folder_ / fmt::format("{}-{:016x}.jsonl", backend_, stable_hash(lines_)), lines_);
   written_ += std::count(lines_.begin(), lines_.end(), '\n');
   lines_.clear();
 }

@@ -2,7 +2,9 @@
 
 #include "harness/interrupt.h"
 #include "harness/recorder.h"
+#include "harness/replay/rendezvous.h"
 #include "harness/replay_summary.h"
+#include "local_tensor/memory_budget.h"
 #include "properties/validate.h"
 #include "reports/case_json.h"
 #include "reports/files.h"
@@ -89,15 +91,15 @@ class ReplayRun {
     options.shrink_with = [this](const Finding& finding) { return shrinking_evaluator(finding); };
     Report report = run_campaign(registry_, source, options);
     report.profiles.insert(settings_.prediction.profile.base);
+    if (!failure_.empty()) report.stop(ExitStatus::cannot_run, "while shrinking: " + failure_);
     try {
       recorder_.flush();
-      if (!settings_.saved_profile.empty()) {
+      if (!settings_.saved_profile.empty() && report.trouble().empty()) {
         write_file(settings_.saved_profile, json_text(profile_json(replayer_.profile())) + "\n");
       }
     } catch (const CannotRun& error) {
       report.stop(ExitStatus::cannot_run, error.what());
     }
-    if (!failure_.empty()) report.stop(ExitStatus::cannot_run, "while shrinking: " + failure_);
     totals_.recordings = recorder_.count();
     report.replays.push_back(
         replay_summary(settings_, workers_.infos(), totals_, replayer_.profile()));
@@ -162,9 +164,10 @@ class ReplayRun {
   Replayed replay(const Property& property, const Case& sent) {
     const int size = sent.mesh.world_size();
     if (size > settings_.max_ranks) {
+      const bool all_launched = settings_.launch && settings_.launch->size == settings_.max_ranks;
       return {Replayed::Status::too_large,
               fmt::format("it needs {} ranks, and {} {}", size,
-                          settings_.launch ? "the launcher started" : "--max-ranks is",
+                          all_launched ? "the launcher started" : "--max-ranks is",
                           settings_.max_ranks)};
     }
     // Every worker holds the whole case, and what each got back is held here twice.
@@ -190,7 +193,8 @@ class ReplayRun {
           {Kind::refused, std::string(name(replayed.status)),
            fmt::format("not replayed on {}: {}", name(settings_.backend), replayed.reason)}));
     } else if (const auto& difference = replayed.comparison.difference) {
-      verdict = {labelled(mismatch_finding(*difference, settings_.backend))};
+      (verdict.finding ? verdict.mismatch : verdict.finding) =
+          labelled(mismatch_finding(*difference, settings_.backend));
     }
   }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "harness/campaign.h"
-#include "harness/replay/rendezvous.h"
+#include "harness/replay/launch.h"
 #include "harness/replay/replayer.h"
 
 namespace rankcheck {

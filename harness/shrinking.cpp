@@ -18,7 +18,7 @@ Evaluator candidate_evaluator(const Finding& finding, const Property& property,
   return [evaluator, full = options.case_timeout, hurried = is_endless_loop(finding)](
              const Property& of, const Case& candidate) mutable {
     Verdict verdict =
-        evaluate_contained(evaluator, of, candidate, hurried ? full / hurry_factor : full);
+        evaluate_contained(evaluator, of, candidate, hurried ? hurried_timeout(full) : full);
     hurried |= verdict.finding && is_endless_loop(*verdict.finding);
     return verdict;
   };

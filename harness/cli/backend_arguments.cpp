@@ -119,7 +119,6 @@ std::optional<ReplaySettings> BackendArguments::begin(const Session& session) co
   if (!library_.empty()) settings.options.nccl_library = library_;
   if (!timeout_.empty()) {
     const Seconds timeout = parse_duration("--timeout", timeout_);
-
     settings.options.timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout);
   }
   if (!max_ranks_.empty()) {
@@ -134,7 +133,7 @@ std::optional<ReplaySettings> BackendArguments::begin(const Session& session) co
 
 Report BackendArguments::replay(const Session& session, const CaseSource& source,
                                 CampaignOptions options, const ReplaySettings& settings) const {
-  if (!record_.empty()) require_writable(settings.record / "recording.jsonl");
+  if (!settings.record.empty()) require_writable(settings.record / "recording.jsonl");
   options.reproduce_with = reproduce_with(session);
   return run_replay(session.registry, source, std::move(options), settings);
 }
@@ -144,9 +143,8 @@ Judging::Replay BackendArguments::replay_again(const Session& session,
   if (settings.launch) return {};
   settings.record.clear();
   settings.saved_profile.clear();
-  return [this, &session, settings](const CaseSource& source, CampaignOptions options) {
-    options.reproduce_with = reproduce_with(session);
-    return run_replay(session.registry, source, std::move(options), settings);
+  return [this, &session, settings](const CaseSource& source, const CampaignOptions& options) {
+    return replay(session, source, options, settings);
   };
 }
 

@@ -41,6 +41,28 @@ DrawOptions draw_options(const FuzzArguments& arguments,
   return options;
 }
 
+CaseSource search_source(std::span<const LoadedCase> saved, const std::vector<Target>& targets,
+                         int64_t runs, uint64_t seed, const DrawOptions& options) {
+  // Only `--elements` makes a drawn case large: each rank has an input and a result.
+  const double largest_bytes =
+      2.0 * sizeof(double) * options.max_world * static_cast<double>(options.extra_elements);
+  return {saved, runs, case_drawer(targets, seed, options), {}, largest_bytes};
+}
+
+/// One part of a search may rightly have no case of some subject.
+void require_all_judged(const std::vector<Target>& targets, Report& report) {
+  if (report.shard || !report.trouble().empty()) return;
+  for (const auto& [property, subject] : targets) {
+    const auto counts = report.subjects.find({property->name(), subject});
+    if (counts != report.subjects.end() && counts->second.skipped < counts->second.cases) continue;
+    report.stop(
+        ExitStatus::cannot_run,
+        fmt::format("{}/{} was not checked: {}", property->name(), subject,
+                    counts == report.subjects.end() ? "the time ran out before its first case"
+                                                    : "all its cases were skipped"));
+  }
+}
+
 void run_fuzz(FuzzArguments& arguments, Session& session) {
   const std::optional<ReplaySettings> replay = arguments.backend.begin(session);
   const std::vector<Target> targets =
@@ -49,6 +71,8 @@ void run_fuzz(FuzzArguments& arguments, Session& session) {
   int64_t runs = arguments.time ? most_runs : default_runs_per_subject * std::ssize(targets);
   if (arguments.runs)
     runs = static_cast<int64_t>(parse_count("--runs", *arguments.runs, 0, most_runs));
+  if (runs > 0 && runs < std::ssize(targets))
+    throw BadInput("--runs: {} cannot try each of the {} subjects", runs, targets.size());
   const std::filesystem::path corpus = arguments.corpus;
   CaseLoader saved(session.registry);
   if (!corpus.empty()) {
@@ -58,14 +82,15 @@ void run_fuzz(FuzzArguments& arguments, Session& session) {
   CampaignOptions options =
       arguments.judging.campaign_options(session, arguments.backend.files(saved));
   if (arguments.time) options.time = parse_duration("--time", *arguments.time);
-  const CaseSource source{saved.cases(), runs,
-                          case_drawer(targets, seed, draw_options(arguments, replay))};
+  const CaseSource source =
+      search_source(saved.cases(), targets, runs, seed, draw_options(arguments, replay));
 
   const InterruptScope interruptible;
   Report report = replay ? arguments.backend.replay(session, source, options, *replay)
                          : run_campaign(session.registry, source, options);
   report.command = "fuzz";
   report.seed = seed;
+  if (runs > 0) require_all_judged(targets, report);
   std::vector<std::filesystem::path> written;
   try {
     if (!corpus.empty()) written = save_new_cases(report, corpus);

@@ -31,6 +31,12 @@ class ProgressLine {
   Clock::time_point next_ = start_ + std::chrono::milliseconds(500);
 };
 
+/// A mismatch with a recording has the backend's bits in its case.
+bool needs_backend(const Baseline::Known& known) {
+  return known.id.find("/backend-mismatch/") != std::string::npos &&
+         !Field(known.shrunk_case).find("outputs");
+}
+
 }  // namespace
 
 void CaseArguments::add_to(CLI::App& command) {
@@ -99,11 +105,8 @@ CampaignOptions Judging::campaign_options(const Session& session, NamedFiles fil
   // On a real backend, a launcher's ranks are the ranks of each case instead.
   const CLI::Option* backend = command_->get_option_no_throw("--backend");
   if (split_ == Split::allowed && shard_.empty() && (backend == nullptr || backend->empty()))
-    launched_ = LaunchedPart::find();
-  if (launched_) {
-    options_.shard = launched_->shard();
-    launched_->rename(destinations_);
-  }
+    launched_ = LaunchedPart::find(destinations_);
+  if (launched_) options_.shard = launched_->shard();
   if (!shard_.empty()) options_.shard = parse_shard(shard_);
   if (options_.shard && destinations_.update_baseline) {
     throw BadInput(
@@ -111,6 +114,7 @@ CampaignOptions Judging::campaign_options(const Session& session, NamedFiles fil
   }
   if (github_votes_ != 0) destinations_.github = github_votes_ > 0;
   publisher_.emplace(destinations_, std::move(files));
+  if (launched_) launched_->begin();
   options_.illustrates = !destinations_.json.empty() || !destinations_.html.empty();
   return options_;
 }
@@ -138,10 +142,8 @@ Report Judging::rerun(const Session& session, std::vector<Baseline::Known>& entr
       return read;
     });
     given.expect.clear();
-    const bool needs_backend =
-        known.id.find("/backend-mismatch/") != std::string::npos && given.outputs.empty();
-    if (needs_backend && !replay) return true;
-    std::vector<LoadedCase>& list = needs_backend ? replayed : simulated;
+    if (needs_backend(known) && !replay) return true;
+    std::vector<LoadedCase>& list = needs_backend(known) ? replayed : simulated;
     list.push_back({std::move(given), {std::ssize(list), file}});
     return false;
   });
@@ -149,18 +151,23 @@ Report Judging::rerun(const Session& session, std::vector<Baseline::Known>& entr
   options.shard.reset();
   options.shrinks = false;
   Report report = run_campaign(session.registry, {simulated}, options);
-  if (!replayed.empty()) report.append(replay({replayed}, options));
+  if (replayed.empty()) return report;
+  Report on_backend = replay({replayed}, options);
+  // An entry whose case did not reach the backend may still hold.
+  if (on_backend.summary.skipped > 0) std::erase_if(entries, needs_backend);
+  report.append(std::move(on_backend));
   return report;
 }
 
 void Judging::finish(Session& session, Report& report, const Replay& replay) {
   if (is_terminal(STDERR_FILENO)) fmt::print(stderr, "{}", clear_line);
   options_.progress = {};
+  if (launched_) launched_->require_the_others(report);
   session.status = publisher_->publish(
       report, [&](std::vector<Baseline::Known>& entries, const std::string& file) {
         return rerun(session, entries, file, replay);
       });
-  if (launched_ && session.status != ExitStatus::passed) launched_->wait_for_the_others();
+  if (launched_) launched_->end(session.status);
 }
 
 }  // namespace rankcheck

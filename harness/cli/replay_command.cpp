@@ -8,7 +8,6 @@ void add_replay_command(CLI::App& app, Session& session) {
   struct Arguments {
     CaseArguments cases;
     BackendArguments backend;
-
     Judging judging;
   };
   const auto arguments = std::make_shared<Arguments>();

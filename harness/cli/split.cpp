@@ -3,15 +3,24 @@
 #include <thread>
 
 #include "harness/interrupt.h"
-#include "harness/replay/rendezvous.h"
+#include "harness/replay/launch.h"
 #include "reports/option_values.h"
 
 namespace rankcheck {
 namespace {
 
-std::string numbered(const std::filesystem::path& path, int number) {
-  return std::filesystem::path(path).replace_extension(
-      fmt::format("{}{}", number, path.extension().string()));
+namespace fs = std::filesystem;
+using std::chrono::seconds;
+
+constexpr seconds start_allowance(30);
+
+bool written_since(const fs::path& path, fs::file_time_type time) {
+  std::error_code absent;
+  return fs::last_write_time(path, absent) >= time;
+}
+
+std::string numbered(const fs::path& path, int number) {
+  return fs::path(path).replace_extension(fmt::format("{}{}", number, path.extension().string()));
 }
 
 }  // namespace
@@ -25,33 +34,61 @@ Shard parse_shard(std::string_view text) {
           static_cast<int>(count)};
 }
 
-std::optional<LaunchedPart> LaunchedPart::find() {
+std::optional<LaunchedPart> LaunchedPart::find(Destinations& destinations) {
   const std::optional<Launch> launch = find_launch(/*expected=*/false);
   if (!launch || launch->size == 1) return std::nullopt;
-  return LaunchedPart({launch->rank, launch->size});
-}
-
-void LaunchedPart::rename(Destinations& destinations) {
-  report_ = destinations.json;
+  std::optional<LaunchedPart> part;
   for (std::string* path :
-       {&destinations.json, &destinations.junit, &destinations.html, &destinations.markdown}) {
-    if (!path->empty() && !path->starts_with("/dev/")) *path = numbered(*path, shard_.index);
+       {&destinations.json, &destinations.junit, &destinations.markdown, &destinations.html}) {
+    if (path->empty() || path->starts_with("/dev/")) continue;
+    if (!part) part = LaunchedPart({launch->rank, launch->size}, *path);
+    *path = numbered(*path, launch->rank);
   }
+  return part;
 }
 
-void LaunchedPart::wait_for_the_others() const {
-  using FileClock = std::filesystem::file_time_type::clock;
-  using std::chrono::seconds;
-  const auto deadline = FileClock::now() + 2 * (FileClock::now() - start_) + seconds(30);
-  for (int part = 0; part < shard_.count && !report_.empty() && FileClock::now() < deadline &&
-                     interrupt_count() == 0;) {
-    std::error_code absent;
-    if (std::filesystem::last_write_time(numbered(report_, part), absent) >= start_ - seconds(1)) {
-      ++part;
-    } else {
+fs::path LaunchedPart::mark_of(int part) const {
+  fs::path path = numbered(file_, part);
+  return path.replace_filename(fmt::format(".{}.running", path.filename().string()));
+}
+
+void LaunchedPart::begin() const { write_file(mark_of(shard_.index), ""); }
+
+std::optional<int> LaunchedPart::wait_for_all(FileTime deadline,
+                                              const std::function<bool(int)>& ready) const {
+  for (int part = 0; part < shard_.count; ++part) {
+    while (!ready(part)) {
+      if (FileTime::clock::now() > deadline || interrupt_count() > 0) return part;
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
   }
+  return std::nullopt;
+}
+
+void LaunchedPart::require_the_others(Report& report) {
+  const FileTime earliest = start_ - start_allowance;
+  const std::optional<int> absent =
+      wait_for_all(FileTime::clock::now() + start_allowance, [&](int part) {
+        return written_since(mark_of(part), earliest) ||
+               written_since(numbered(file_, part), earliest);
+      });
+  alone_ = absent.has_value();
+  if (interrupt_count() > 0) report.stop(ExitStatus::interrupted, "interrupted");
+  if (!absent) return;
+  report.stop(
+      ExitStatus::cannot_run,
+      fmt::format("a launcher's variables made this part {} of {}, but part {} did not start "
+                  "beside it; to run all cases here, give --shard 0/1",
+                  shard_.index, shard_.count, *absent));
+}
+
+void LaunchedPart::end(ExitStatus status) const {
+  std::error_code ignored;
+  fs::remove(mark_of(shard_.index), ignored);
+  if (status == ExitStatus::passed || alone_) return;
+  const FileTime now = FileTime::clock::now();
+  wait_for_all(now + 2 * (now - start_) + start_allowance,
+               [&](int part) { return written_since(numbered(file_, part), start_ - seconds(1)); });
 }
 
 }  // namespace rankcheck

@@ -10,26 +10,43 @@ namespace rankcheck {
 Shard parse_shard(std::string_view text);
 
 /// A part that mpirun, srun or torchrun started beside the others, all with the same options.
+///
+/// A launcher's variables are inherited too, as by a command that only rank 0 of a job runs. So the
+/// parts show each other, by files beside their reports, that all of them ran.
 class LaunchedPart {
  public:
-  /// Nothing outside a launcher, or where it started one rank.
-  static std::optional<LaunchedPart> find();
+  /// Nothing outside a launcher, where it started one rank, or if no file is written. Gives each
+  /// file this part's number: `report.json` becomes `report.2.json`.
+  static std::optional<LaunchedPart> find(Destinations& destinations);
 
   const Shard& shard() const { return shard_; }
 
-  /// Gives each file this part's number: `report.json` becomes `report.2.json`.
-  void rename(Destinations& destinations);
+  /// Shows the others that this part runs.
+  void begin() const;
 
-  /// A launcher ends all ranks when one fails. So a part that has failed waits here for the others'
-  /// reports, for twice as long as it took itself and half a minute.
-  void wait_for_the_others() const;
+  /// Stops the report unless all others begin within half a minute.
+  void require_the_others(Report& report);
+
+  /// Once the files are written. A launcher ends all ranks when one fails, so a part that has
+  /// failed waits here for the others' files, for twice as long as it took itself and half a
+  /// minute.
+  void end(ExitStatus status) const;
 
  private:
-  explicit LaunchedPart(Shard shard) : shard_(std::move(shard)) {}
+  using FileTime = std::filesystem::file_time_type;
+
+  LaunchedPart(Shard shard, std::string file) : shard_(std::move(shard)), file_(std::move(file)) {}
+
+  std::filesystem::path mark_of(int part) const;
+  /// Returns the first part that is not `ready` by the deadline, if there is one.
+  std::optional<int> wait_for_all(FileTime deadline,
+                                  const std::function<bool(int part)>& ready) const;
 
   Shard shard_;
-  std::string report_;
-  std::filesystem::file_time_type start_ = std::filesystem::file_time_type::clock::now();
+  /// The last that a part writes, without its number.
+  std::string file_;
+  FileTime start_ = FileTime::clock::now();
+  bool alone_ = false;
 };
 
 }  // namespace rankcheck

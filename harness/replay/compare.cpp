@@ -4,13 +4,10 @@
 
 #include "harness/replay/explain.h"
 #include "local_tensor/scalar.h"
+#include "properties/judge/compare.h"
 
 namespace rankcheck {
 namespace {
-
-std::string element_text(DType dtype, Bits bits) {
-  return fmt::format("{} ({})", value_text(dtype, bits), bits_text(dtype, bits));
-}
 
 bool is_unwritten(const Tensor& tensor, int64_t index) {
   return std::all_of(tensor.data(index), tensor.data(index + 1),
@@ -64,7 +61,7 @@ class LogComparer {
         fmt::format("step {} of rank {} ({}): {}", index + 1, rank, what, difference.message);
     if (actual.input_hash != expected.input_hash && result_.other_nans == 0) {
       difference.message += ". Its input differed already: the subject is not deterministic";
-    } else if (reduced && difference.element && expected.group.size() == 1 &&
+    } else if (difference.element && scales_on_one_nccl_rank(expected) &&
                is_unwritten(actual.results[0], difference.element->index)) {
       difference.site = "unwritten-on-one-rank";
       difference.message +=
@@ -74,6 +71,12 @@ class LogComparer {
           ". " + explain_reduced_element(profile_, simulated_, rank, index,
                                          difference.element->index, difference.element->real);
     }
+  }
+
+  bool scales_on_one_nccl_rank(const LoggedStep& step) const {
+    return profile_.base == Profile::Base::nccl && step.call && reduces(step.call->collective) &&
+           step.group.size() == 1 &&
+           profile_.arithmetic().premultiplies(step.call->reduction.op, step.call->input.dtype());
   }
 
   void compare_ending(int rank) {
@@ -132,9 +135,9 @@ class LogComparer {
     report(
         site, rank,
         fmt::format("element {} is {}{} on the backend, but {} in the simulator; {} of {} differ",
-                    *first, element_text(dtype, actual.bits(*first)),
+                    *first, to_string(element_of(actual, *first)),
                     is_unwritten(actual, *first) ? ", the pattern of unwritten memory," : "",
-                    element_text(dtype, expected.bits(*first)), differing, expected.numel()));
+                    to_string(element_of(expected, *first)), differing, expected.numel()));
     result_.difference->element = {*first, dtype, expected.bits(*first), actual.bits(*first)};
   }
 

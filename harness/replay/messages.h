@@ -16,7 +16,7 @@ enum class MessageKind : uint8_t {
   // To a worker. Its first `done`, with a BackendInfo, is unasked.
   connect,  ///< Group; answered by an empty `done`.
   run,      ///< Mesh sizes, job, whether it may throw; `done` has the RankLog and kernel launches.
-  reduce,   ///< Group, collective, reduction, root, term; `done` has the result.
+  reduce,   ///< Group, collective, reduction, root, term, count to receive; `done` has the result.
   disconnect,  ///< Answered by an empty `done`.
   value,       ///< The answer to `get`.
   ping,        ///< Answered by `activity`, even while the worker is busy.

@@ -15,18 +15,6 @@
 
 namespace rankcheck {
 
-/// This process's place among those that a launcher started.
-struct Launch {
-  std::string_view launcher;
-  int rank;
-  int size;
-  int local_rank;
-};
-
-/// Reads it from the environment. Some variables are also set outside a launcher's processes, as in
-/// a Slurm batch script; they count only where `expected`.
-std::optional<Launch> find_launch(bool expected);
-
 /// On rank 0: the connections of ranks 1, 2, ... `poll` is called while waiting, and may throw.
 std::vector<Socket> gather_ranks(const std::filesystem::path& folder, int size,
                                  const BackendOptions& options, const std::function<void()>& poll);

@@ -29,9 +29,12 @@ int main(int argc, char** argv) {
   property.add_subject(on_empty_shard("exits", [] { std::_Exit(0); }));
   property.add_subject(on_empty_shard("segfaults", [] { std::raise(SIGSEGV); }));
   property.add_subject(on_empty_shard("aborts", [] { std::abort(); }));
+
   property.add_subject(on_empty_shard("spins", [] {
     for (volatile bool forever = true; forever;) {
     }
   }));
+  property.add_subject({"always-declines", "",
+                        [](Rank&, const Case&, auto) -> Output { throw Unsupported("all"); }});
   return rankcheck::main(argc, argv, registry);
 }

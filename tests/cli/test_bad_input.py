@@ -112,6 +112,7 @@ def test_a_bad_case_stops_the_run_before_it_starts_and_names_file_key_and_cause(
         ("fuzz --world 2,4", "neither one number nor a range"),
         ("fuzz --runs -5", "--runs"),
         ("fuzz --runs 0", "no case was run"),
+        ("fuzz --runs 5", "cannot try each of the 6 subjects"),
         ("fuzz --time soon", "--time"),
         ("layout --shape 5 --mesh 2", "--placements"),
         ("layout --shape 5 --mesh 2 --placements Shard(1)", "--placements: Shard(1) names dim 1"),
@@ -122,6 +123,14 @@ def test_bad_usage_names_the_cause(tmp_path, arguments, cause):
     result = run(*arguments.split(), cwd=tmp_path)
     assert result.returncode == 2
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments", ["sweep redistribute --subject", "fuzz --corpus", "check --baseline", "check"]
+)
+def test_an_unset_shell_variable_is_not_taken_for_an_absent_option(arguments):
+    result = run(*arguments.split(), "")
+    assert (result.returncode, "is empty" in result.stderr) == (2, True)
 
 
 CLEAN = with_input({**UNEVEN, "args": {"dtype": "float8_e5m2"}}, shape=[2, 1], seed=None)

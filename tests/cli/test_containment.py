@@ -42,6 +42,31 @@ def test_it_becomes_a_shrunk_finding_and_every_other_case_still_counts(tmp_path,
     assert finding["id"] in run(*check(finding["case"]), *timeout, program=OWN_PROGRAM).stdout
 
 
+@pytest.mark.skipif(SANITIZED, reason="a timeout that suits sanitizers takes minutes to run into")
+def test_only_a_case_that_had_the_whole_timeout_is_called_endless(tmp_path):
+    def counts(subject, timeout):
+        summary = search(tmp_path, subject, "--case-timeout", timeout, "-j1")[1]["summary"]
+        return summary["failed"], summary["skipped"]
+
+    endless, _ = counts("throws", "1s")
+    assert counts("spins", "200ms") == (1, endless - 1)
+    assert counts("spins", "50ms") == (endless, 0)
+
+
+@pytest.mark.parametrize(("subject", "site"), [("spins", "endless-loop"), ("aborts", "SIGABRT")])
+def test_signals_that_were_ignored_by_inheritance_still_work(subject, site):
+    case = {"format": 1, "property": "redistribute", "subject": subject, "mesh": [2]}
+    case |= {"inputs": [ONE_ELEMENT], "args": {"to": "R"}}
+    ignoring = ["--ignore-signal=PROF,ALRM,CHLD", "--block-signal=PROF,ALRM", OWN_PROGRAM]
+    assert site in run(*ignoring, *check(case), "--case-timeout", "500ms", program="env").stdout
+
+
+def test_a_subject_that_was_never_judged_is_no_pass(tmp_path):
+    result, _ = search(tmp_path, "reference,always-declines", "redistribute")
+    assert result.returncode == 3
+    assert "redistribute/always-declines was not checked" in result.stderr
+
+
 def test_the_report_does_not_depend_on_the_jobs(tmp_path):
     reports = [search(tmp_path, "aborts,throws", "--jobs", jobs)[1] for jobs in (1, 3)]
     assert {**reports[0], "seconds": 0} == {**reports[1], "seconds": 0}

@@ -96,23 +96,31 @@ def test_under_mpirun_each_rank_takes_a_part(tmp_path):
     assert timeless(merged) == timeless(run_reporting(tmp_path, *FUZZ)[1])
 
 
-@pytest.mark.parametrize(
-    "variables",
-    [
-        {
-            "SLURM_STEP_ID": "0",
-            "SLURM_PROCID": "1",
-            "SLURM_STEP_NUM_TASKS": "2",
-            "SLURM_NTASKS": "2",
-        },
-        {"LOCAL_RANK": "1", "RANK": "1", "WORLD_SIZE": "2"},
-    ],
-    ids=["srun", "torchrun"],
-)
+def torchrun_variables(rank):
+    return {**os.environ, "LOCAL_RANK": str(rank), "RANK": str(rank), "WORLD_SIZE": "2"}
+
+
+def srun_variables(rank):
+    step = {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NTASKS": "2"}
+    return {**os.environ, **step, "SLURM_PROCID": str(rank)}
+
+
+@pytest.mark.parametrize("variables", [srun_variables, torchrun_variables])
 def test_the_variables_of_other_launchers_pick_the_part(tmp_path, variables):
-    run(*check(PASSING), "--report", tmp_path / "out.json", env={**os.environ, **variables})
+    command = [PROGRAM, *check(PASSING), "--report", tmp_path / "out.json"]
+    ranks = [subprocess.Popen(command, env=variables(rank)) for rank in (0, 1)]
+    assert [rank.wait() for rank in ranks] == [0, 0]
+    assert sorted(os.listdir(tmp_path)) == ["out.0.json", "out.1.json"]
     shard = json.loads((tmp_path / "out.1.json").read_text())["shard"]
     assert (shard["index"], shard["count"]) == (1, 2)
+
+
+def test_a_run_that_only_inherited_a_launchers_variables_cannot_pass_on_one_part(tmp_path):
+    inherited = {"env": torchrun_variables(1)}
+    assert "1 passed, 1 failed" in run(*check(PASSING, UNEVEN), **inherited).stdout
+    result = run(*check(PASSING, PASSING), "--report", tmp_path / "out.json", **inherited)
+    assert (result.returncode, "part 0 did not start" in result.stderr) == (3, True)
+    assert run_reporting(tmp_path, *check(UNEVEN), "--shard", "0/1", **inherited)[0].returncode == 1
 
 
 def test_searches_can_share_a_corpus(tmp_path):

@@ -63,7 +63,9 @@ def build_driver(copy: Path, build: Path, jobs: int) -> Path:
     return build / "bin" / "mutant_driver"
 
 
-def run_driver(driver: Path, seed: int, further: int, numbers: list[int], jobs: int) -> list[Result]:
+def run_driver(
+    driver: Path, seed: int, further: int, numbers: list[int], jobs: int
+) -> list[Result]:
     """Each job writes a log beside the driver, where its progress can be watched."""
 
     def run_part(part: int) -> str:

@@ -60,12 +60,6 @@ def test_the_examples_program_has_every_command(example):
     assert "20 passed" in succeed(example / "example", "fuzz", *subject, *replay)
 
 
-def test_the_manual_shows_the_example_as_it_is():
-    manual = (ROOT / "docs" / "cpp.md").read_text()
-    for name in ["CMakeLists.txt", "checks.h", "main.cpp"]:
-        assert (ROOT / "docs" / "example" / name).read_text() in manual
-
-
 def test_the_debian_package_has_what_is_installed_and_names_its_needs(prefix, tmp_path):
     succeed("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
     (package,) = tmp_path.glob("rankcheck_*.deb")

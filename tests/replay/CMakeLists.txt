@@ -1,4 +1,4 @@
-rankcheck_tests(replay rankcheck_harness)
+rankcheck_tests(replay rankcheck::gtest)
 target_compile_definitions(replay_tests PRIVATE RANKCHECK_PROGRAM="$<TARGET_FILE:rankcheck_program>")
 add_dependencies(replay_tests rankcheck_program)
 

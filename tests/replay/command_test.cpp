@@ -134,6 +134,34 @@ TEST_F(ReplayCommand, ACaseThatIsNotSentIsSkippedEvenIfItMeetsItsExpect) {
               AllOf(HasSubstr("needs 3 ranks"), HasSubstr("0 passed, 0 failed, 1 skipped")));
 }
 
+TEST_F(ReplayCommand, AMismatchAndTheCasesOwnFindingDoNotHideEachOther) {
+  write_file(folder_.path() / "nan.json", R"j({"format": 1, "property": "op-order",
+      "subject": "reduce-first", "mesh": [2], "args": {"op": "relu"}, "inputs": [{"shape": [1],
+      "dtype": "float32", "placements": ["Partial(max)"], "ranks": [["nan"], [5]]}]})j");
+  EXPECT_EQ(shell("$R replay --backend gloo nan.json --profile nccl --report report.json"), 1);
+  const Json findings = report()["findings"];
+  ASSERT_EQ(findings.size(), 2);
+  EXPECT_EQ(findings[0]["kind"], "backend-mismatch");
+  EXPECT_EQ(findings[1]["kind"], "nonfinite");
+}
+
+TEST_F(ReplayCommand, ABaselinesEntryThatCannotBeReplayedIsNotStale) {
+  const std::string gate = "$R replay --backend gloo --baseline known.json ";
+  ASSERT_EQ(shell(gate + "sum.json --profile ideal --update-baseline"), 0) << text();
+  const std::string on_two = "--case " + shell_word(sum_case(2));
+  EXPECT_EQ(shell(gate + on_two + " --max-ranks 2"), 0) << text();
+  EXPECT_EQ(shell(gate + on_two), 1);
+  EXPECT_THAT(text(), HasSubstr("stale"));
+}
+
+TEST_F(ReplayCommand, ARunThatFailsLeavesTheSavedProfileAlone) {
+  write_file(folder_.path() / "learned.json", "earlier");
+  EXPECT_EQ(
+      shell("$R replay --backend gloo sum.json --max-ranks 2 --learn --save-profile learned.json"),
+      3);
+  EXPECT_EQ(text("learned.json"), "earlier");
+}
+
 TEST_F(ReplayCommand, AKilledWorkerGivesStatus3AndLeavesNoProcess) {
   EXPECT_EQ(shell(start_search("") + "kill -KILL $2" + wait_and_look_for_workers), 3);
   EXPECT_THAT(report()["stopped"].get<std::string>(), HasSubstr("rank 1 was ended by signal 9"));
