@@ -1,5 +1,6 @@
 #include "reports/option_values.h"
 
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <map>
 
@@ -10,7 +11,7 @@ namespace rankcheck {
 
 uint64_t parse_count(std::string_view option, std::string_view text, uint64_t least,
                      uint64_t most) {
-  std::string digits(text);
+  std::string digits = boost::trim_copy(std::string(text));
   const auto separator = [](char letter) { return letter == ',' || letter == '_'; };
   // Only between groups of three, so that a list such as 2,4 is not read as 24.
   for (size_t at = digits.size(); at > 4 && separator(digits[at - 4]); at -= 4)

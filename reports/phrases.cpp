@@ -47,11 +47,14 @@ std::string coverage_text(const Report& report) {
     return 100.0 * static_cast<double>(count) /
            static_cast<double>(std::max<int64_t>(summary.cases, 1));
   };
-  return fmt::format(
-      "{} in {:.2f} s{}: {:.1f}% uneven, {:.1f}% with an empty shard, {:.1f}% non-finite",
-      count_text(summary.cases, "case"), report.seconds,
-      report.seed ? fmt::format(" from seed {}", *report.seed) : "", percent(summary.uneven),
-      percent(summary.empty_shard), percent(summary.nonfinite));
+  std::string text =
+      fmt::format("{} in {:.2f} s{}", count_text(summary.cases, "case"), report.seconds,
+                  report.seed ? fmt::format(" from seed {}", *report.seed) : "");
+  // A script's tensors are not looked at.
+  if (report.command == "torch-run") return text;
+  return text + fmt::format(": {:.1f}% uneven, {:.1f}% with an empty shard, {:.1f}% non-finite",
+                            percent(summary.uneven), percent(summary.empty_shard),
+                            percent(summary.nonfinite));
 }
 
 std::vector<std::string> remarks(const Report& report) {

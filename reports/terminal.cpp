@@ -89,9 +89,7 @@ class TerminalWriter {
     }
     if (in_full && finding.cause == Cause::backend && !is_note(finding.kind) &&
         finding.kind != Kind::backend_mismatch) {
-      line(
-          "   = the case passes under the ideal profile, so the backend's way of reducing is the "
-          "cause");
+      line("   = the case passes under the ideal profile, so the backend is the cause");
     }
     if (in_full && !entry.also.empty())
       line("   = also in: {}", printable(fmt::to_string(fmt::join(entry.also, ", "))));

@@ -42,6 +42,7 @@ NB_MODULE(_core, module) {
         return parse_duration(option, text).count();
       },
       "option"_a, "text"_a);
+  module.def("parse_interval", &parse_interval, "option"_a, "text"_a, "least"_a, "most"_a);
   bind_tensor(module);
   bind_simulation(module);
   bind_turn(module);

@@ -279,6 +279,7 @@ def load_profile(text: str) -> str | dict[str, Any]:
     """From a name, a file or JSON, as `--profile` takes it."""
 
 def parse_seconds(option: str, text: str) -> float: ...
+def parse_interval(option: str, text: str, least: int, most: int) -> tuple[int, int]: ...
 def write_file(path: str, text: str) -> None:
     """Replaces the file all at once, and makes the folders above it."""
 

@@ -220,9 +220,9 @@ def test_a_script_saved_on_windows_runs(command):
 @pytest.mark.parametrize(
     ("source", "options", "complaint"),
     [
-        ("", "--world 0..2", "0 is not between 1 and 1024"),
-        ("", "--world 4..2", "4..2 is empty"),
-        ("", "--world many", "'many' is not a size"),
+        ("", "--world 0..2", '"0" is not a whole number from 1 to 1024'),
+        ("", "--world 4..2", '"2" is not a whole number from 4 to 1024'),
+        ("", "--world many", '"many" is not a whole number'),
         ("", "--profile nccll", "nccll"),
         ("", "--profile {", "--profile"),
         ("", "--seed -1", "seed: -1"),
