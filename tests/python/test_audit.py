@@ -1,5 +1,6 @@
 """`python -m rankcheck.torch audit`, on a few operators."""
 
+import itertools
 import json
 import math
 import os
@@ -7,13 +8,16 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.distributed.tensor import DTensor
 
 import rankcheck.torch as rt
 from rankcheck import _core
 from rankcheck.torch.__main__ import main
+from rankcheck.torch.audit import causes, command, tracing
 from rankcheck.torch.audit.causes import find_cause
 from rankcheck.torch.audit.forking import run_forked
 from rankcheck.torch.audit.watchdog import TooSlow, Watchdog
@@ -39,6 +43,8 @@ def define(name, kernel):
 
 define("rises", lambda x: x * 2)
 define("dips", lambda x: torch.where(x == 1000, 0.0, x))
+define("sinks", lambda x: torch.where(x == 500, 0.0, x))
+define("flips", lambda x: torch.where(x < 0, 0.0, torch.where(x < 1, -0.0, x)))
 define("dies", lambda x: os.abort())
 define("trips", lambda x: os.abort() if x.isnan().any() else x.clone())
 
@@ -56,21 +62,13 @@ def spin(x):
     return [([Replicate()], [Replicate()])]
 """
 
-
-EACH_ROUND_TAKES_1000_SECONDS = """
-import itertools, time, types
-from rankcheck.torch.audit import command
-
-command.time = types.SimpleNamespace(monotonic=itertools.count(time.monotonic(), 1000).__next__)
+FICKLE = """
+rank = lambda: torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
+define("fickle", lambda x: torch.where(x == 1000, 0.0, x) if {} else x.clone())
 """
 
-
-def audit(folder, *arguments):
-    command = [sys.executable, "-m", "rankcheck.torch", "audit", "--report", "report.json"]
-    (folder / "report.json").unlink(missing_ok=True)
-    done = subprocess.run([*command, *arguments], cwd=folder, capture_output=True, text=True)
-    assert (folder / "report.json").exists(), done.stderr
-    return done, json.loads((folder / "report.json").read_text())
+KNOWN = "--baseline=known.json"
+UPDATE = [KNOWN, "--update-baseline"]
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +77,39 @@ def audited(tmp_path_factory):
     (folder / "rules.py").write_text(OWN_RULES)
     names = "nan_to_num,amax,nansum,sin,rand_like,empty_like,mine.rises,mine.dips,mine::dies"
     names += ",mine.trips,amin,fill,histc,t,sgn"
-    return folder, *audit(folder, "--import", "rules.py", "--op", names, "--confirm", "--jobs", "2")
+    arguments = ["--import", "rules.py", "--op", names, "--confirm", "--jobs", "2"]
+    done = subprocess.run(
+        [sys.executable, "-m", "rankcheck.torch", "audit", "--report", "report.json", *arguments],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+    )
+    assert (folder / "report.json").exists(), done.stderr
+    return folder, done, json.loads((folder / "report.json").read_text())
+
+
+@pytest.fixture
+def audit(tmp_path, monkeypatch):
+    """Runs in this process, which spares the seconds that importing OpInfo takes."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("rules.py").write_text(OWN_RULES)
+
+    def run(*arguments):
+        status = main(["audit", "--import=rules.py", "--report=report.json", *arguments])
+        return status, json.loads(Path("report.json").read_text())
+
+    threads = torch.get_num_threads()
+    yield run
+    torch.set_num_threads(threads)
+
+
+def statuses(report):
+    return {finding["subject"]: finding["status"] for finding in report["findings"]}
+
+
+def listed():
+    return [entry["id"] for entry in json.loads(Path("known.json").read_text())["entries"]]
 
 
 def operator(report, name):
@@ -158,10 +188,22 @@ def test_a_native_crash_costs_one_operator(audited):
     assert "not covered: mine.dies: its process died: Aborted" in done.stdout
 
 
-def test_a_named_operator_that_only_crashes_does_not_pass(audited):
-    done, _ = audit(audited[0], "--import", "rules.py", "--op", "mine.dies,mine.trips")
-    assert done.returncode == 3
-    assert "error: mine.dies: its process died" in done.stderr
+def test_a_named_operator_that_only_crashes_does_not_pass_beside_a_known_finding(audit):
+    assert audit("--op=mine.dips", *UPDATE)[0] == 0
+    status, report = audit("--op=mine.dips,mine.dies", KNOWN)
+    assert (status, statuses(report)) == (3, {"mine.dips": "known"})
+    assert report["stopped"].startswith("mine.dies: its process died")
+
+
+def test_a_finding_outlasts_a_crash_while_it_is_traced(audit, monkeypatch):
+    monkeypatch.setattr(tracing, "find_cause", lambda *_: os._exit(7))
+    status, report = audit("--op=mine.dips")
+    assert (status, statuses(report)) == (1, {"mine.dips": "new"})
+
+
+def test_a_fault_in_the_ops_that_warm_up_does_not_end_the_audit(audit, monkeypatch):
+    monkeypatch.setattr(DTensor, "sum", lambda x: torch.sum(x) + 1, raising=False)
+    assert audit("--op=mine.rises")[0] == 0
 
 
 def test_an_operator_that_crashes_on_odd_values_is_run_again_without_them(audited):
@@ -177,20 +219,21 @@ def test_a_gradient_that_has_no_memory_is_compared(audited):
     assert not [gap for gap in operator(report, "sgn")["gaps"] if "died" in gap]
 
 
-def test_time_goes_to_further_rounds_where_they_can_pay(tmp_path):
-    (tmp_path / "rules.py").write_text(OWN_RULES + EACH_ROUND_TAKES_1000_SECONDS)
-    arguments = ["--import=rules.py", "--op=rand_like,mine.dips", "--time=2500s", "--jobs=1"]
-    _, report = audit(tmp_path, *arguments)
+def test_time_goes_to_further_rounds_where_they_can_pay(audit, monkeypatch):
+    each_round_takes_1000_seconds = itertools.count(time.monotonic(), 1000).__next__
+    monkeypatch.setattr(command, "time", SimpleNamespace(monotonic=each_round_takes_1000_seconds))
+    _, report = audit("--op=rand_like,mine.dips", "--time=2500s", "--jobs=1")
     assert [each["rounds"] for each in report["audit"]["operators"]] == [1, 2]
     [finding] = report["findings"]
     assert finding["subject"] == "mine.dips"
     assert finding["count"] >= 2
 
 
-def test_operators_that_the_time_does_not_reach_are_not_covered(tmp_path):
-    done, report = audit(tmp_path, "--op=sin,cos", "--time=0.001", "--jobs=1")
-    assert "not covered: sin: the run ended before its turn" in done.stdout
-    assert "not covered: cos: cut short" in done.stdout
+def test_operators_that_the_time_does_not_reach_are_not_covered(audit, capsys):
+    _, report = audit("--op=sin,cos", "--time=0.001", "--jobs=1")
+    printed = capsys.readouterr().out
+    assert "not covered: sin: the run ended before its turn" in printed
+    assert "not covered: cos: cut short" in printed
     assert operator(report, "cos")["compared"] > 0
 
 
@@ -203,21 +246,49 @@ def test_the_page_of_findings_lists_the_confirmed_ones(audited, tmp_path):
     assert page.count("\n| `") == confirmed > 0
 
 
-def test_a_baseline_passes_what_it_lists(audited):
-    folder, _, report = audited
-    entries = [
-        {"id": f["id"], "case": f["case"]}
-        for f in report["findings"]
-        if f["subject"].startswith("mine.")
-    ]
-    (folder / "known.json").write_text(json.dumps({"format": 1, "entries": entries}))
-    done, again = audit(folder, "--import=rules.py", "--op=mine.dips", "--baseline=known.json")
-    assert (done.returncode, [f["status"] for f in again["findings"]]) == (0, ["known"])
+@pytest.mark.parametrize("seed", [0, 7])
+def test_an_entry_is_stale_only_if_the_round_that_found_it_does_not_again(audit, seed):
+    def with_fault_on(condition, *arguments):
+        Path("rules.py").write_text(OWN_RULES + FICKLE.format(condition))
+        return audit("--op=mine.fickle", *arguments)
+
+    with_fault_on(f"torch.initial_seed() - rank() == {seed}", f"--seed={seed}", *UPDATE)
+    [name] = listed()
+    if seed == 0:  # As an entry was before it had a source.
+        entries = [{"id": name, "case": {}}]
+        Path("known.json").write_text(json.dumps({"format": 1, "entries": entries}))
+    status, report = with_fault_on(f"torch.initial_seed() - rank() == {seed}", "--seed=3", *UPDATE)
+    assert (status, listed()) == (0, [name])
+    assert [(f["status"], f["count"]) for f in report["findings"]] == [("known", 0)]
+
+    status, report = with_fault_on(
+        f"torch.initial_seed() - rank() == {seed} and os._exit(1)", "--seed=3", *UPDATE
+    )
+    assert (status, listed()) == (3, [name])
+    assert name in report["stopped"]
+
+    status, report = with_fault_on("False", "--seed=3", KNOWN)
+    assert (status, [entry["id"] for entry in report["stale"]]) == (1, [name])
 
 
-def test_a_rule_that_never_ends_is_a_finding(audited):
-    folder, _, _ = audited
-    _, report = audit(folder, "--import=rules.py", "--op=mine.loops")
+def test_a_fault_keeps_the_id_in_the_baseline_whichever_operators_show_it(audit, monkeypatch):
+    monkeypatch.setattr(causes, "_fault", lambda *_: "one rule")
+    audit("--op=mine.sinks", *UPDATE)
+    for names in ("mine.dips", "mine.dips,mine.sinks"):
+        status, report = audit(f"--op={names}", KNOWN)
+        assert (status, statuses(report)) == (0, {"mine.sinks": "known"})
+        assert report["findings"][0]["also"] == ["mine.dips"]
+
+
+def test_a_baseline_can_list_a_note_that_fails(audit):
+    arguments = ["--op=mine.flips", "--fail-on=signed-zero"]
+    assert audit(*arguments, *UPDATE)[0] == 0
+    assert ["/signed-zero/" in name for name in listed()] == [True]
+    assert audit(*arguments, KNOWN)[0] == 0
+
+
+def test_a_rule_that_never_ends_is_a_finding(audit):
+    _, report = audit("--op=mine.loops")
     [finding] = report["findings"]
     assert finding["id"] == "torch-check/mine.loops/deadlock/subject/spin:partial-max-min"
 
@@ -237,13 +308,13 @@ def test_an_infinity_that_follows_from_the_sign_of_a_zero_is_a_note():
         return 1 / (x.sum(0) * y)
 
     call = Call(fn, (torch.ones(2, 16), torch.ones(16)), {})
-    code, causes = Code(Meshes(0), call.observer), []
+    code, kinds = Code(Meshes(0), call.observer), []
     search = _core.Search("fn", 0, _core.Profile("ideal"), 20)
     with searching(code.meshes):
         for _ in range(12):
             search.explore_layout(code, call.examples, [(2,)], "leading", False)
-        search.report("", "", lambda _, *failure: causes.append(find_cause(code, *failure)) or "")
-    assert causes == ["signed-zero"]
+        search.report("", "", lambda _, *failure: kinds.append(find_cause(code, *failure)) or "")
+    assert kinds == ["signed-zero"]
 
 
 @pytest.mark.parametrize(

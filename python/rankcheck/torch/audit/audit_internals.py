@@ -108,6 +108,12 @@ def arguments_of(overload: Any) -> list[Any]:
     return list(overload._schema.arguments)
 
 
+def named_arguments(overload: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """In the order of the schema, with the defaults."""
+    values = {argument.name: argument.default_value for argument in arguments_of(overload)}
+    return values | dict(zip(values, args, strict=False)) | kwargs
+
+
 def operator_infos() -> list[Any]:
     from torch.testing._internal.common_methods_invocations import op_db
 

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import functools
 import gc
 import importlib
@@ -19,15 +20,14 @@ import torch
 
 import rankcheck.torch as rt
 from rankcheck import _core
-from rankcheck.reporting import Finding
+from rankcheck.reporting import Discrepancy, Finding
 from rankcheck.torch.audit import confirming
-from rankcheck.torch.audit.examination import Effort, examine
+from rankcheck.torch.audit.examination import MAX_ROUND_SECONDS, Effort, examine
 from rankcheck.torch.audit.forking import Task, run_forked
 from rankcheck.torch.audit.operators import Operator, all_operators, select
-from rankcheck.torch.audit.tally import Tally, merged
+from rankcheck.torch.audit.recalling import read_entries, recall
+from rankcheck.torch.audit.tally import Sighting, Tally, merged
 from rankcheck.torch.bundling import read_source_of
-
-MAX_ROUND_SECONDS = 60.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +69,9 @@ _imported: list[object] = []
 def _prepare_to_fork(operators: Sequence[Operator]) -> None:
     """Does once what each worker would otherwise do anew: PyTorch imports much at first use."""
     torch.set_num_threads(1)
-    rt.check(lambda x: (x / 3).sum(), torch.ones(2), grad=True, meshes=[2], cases=12, seed=0)
+    # The rules of these ops may be among the faulty ones.
+    with contextlib.suppress(Discrepancy, _core.Unsupported):
+        rt.check(lambda x: (x / 3).sum(), torch.ones(2), grad=True, meshes=[2], cases=12, seed=0)
     for operator in operators if len(operators) > 2 else ():
         if operator.info and getattr(operator.info.op, "__name__", "") == "<lambda>":
             read_source_of(operator.info.op)
@@ -131,7 +133,7 @@ def _examine_all(tallies: Sequence[Tally], first: Effort, jobs: int) -> None:
 
     for tally in tallies:
         add(tally, first)
-    for done, ended in enumerate(run_forked(tasks, jobs, 180 + 5 * first.seconds), 1):
+    for done, ended in enumerate(run_forked(tasks, jobs, first.seconds_on_the_clock), 1):
         tally, effort = turns[ended.index]
         tally.add(effort, ended)
         if time.monotonic() > first.until:
@@ -154,35 +156,37 @@ def run(options: argparse.Namespace, report: _core.Report) -> None:
     seconds = None if options.time is None else _core.parse_seconds("--time", options.time)
     for name in options.imports:
         _import(name)
+    entries = read_entries(options.baseline)
     operators = all_operators()
-    if options.op:
-        operators = select(operators, [name for names in options.op for name in names.split(",")])
-    command = ["python", "-m", "rankcheck.torch", "audit"]
-    command += [f"--seed={options.seed}"] * (options.seed != 0)
-    command += [f"--import={name}" for name in options.imports]
-    tallies = [Tally(each, [*command, "--op", each.name]) for each in operators]
-    _prepare_to_fork(operators)
+    names = [name for names in options.op for name in names.split(",")]
+    chosen = select(operators, names) if names else operators
+    tallies = [Tally(operator, options.imports) for operator in chosen]
+    _prepare_to_fork(chosen)
     effort = Effort(options.seed)
     if seconds is not None:
         # A slow operator may take several times its share, since most take far less.
-        share = min(4 * seconds * jobs / len(operators), MAX_ROUND_SECONDS)
+        share = min(4 * seconds * jobs / len(tallies), MAX_ROUND_SECONDS)
         effort = Effort(options.seed, max(effort.seconds, share), time.monotonic() + seconds)
     verdicts: dict[str, dict[str, Any]] = {}
+    recalled: list[Sighting] = []
+    listed = {entry.id for entry in entries}
     try:
         _examine_all(tallies, effort, jobs)
+        recalled += recall(entries, tallies, operators, options.imports, jobs)
         if options.confirm:
-            verdicts = _confirm(merged(tallies)["findings"], jobs)
+            verdicts = _confirm(merged(tallies, recalled, listed)["findings"], jobs)
     finally:
         gc.unfreeze()
-        contents = merged(tallies)
+        contents = merged(tallies, recalled, listed)
         if verdicts:
             contents["audit"]["confirmation"] = verdicts
         report.append(_core.Report.from_dict(contents))
         report.seconds = time.monotonic() - started
         _print_summary(contents["audit"], options.verbose)
-    if not any(operator["compared"] for operator in contents["audit"]["operators"]):
+    if not any(tally.compared for tally in tallies):
         raise _core.CannotRun("no operator could be exercised")
+    fails = not options.update_baseline and any(f["id"] not in listed for f in contents["findings"])
     # Those that were asked for by name must not go unchecked behind a pass.
-    for tally in tallies if options.op and report.exit_status == 0 else ():
-        if tally.failure():
-            raise _core.CannotRun(f"{tally.operator.name}: {tally.failure()}")
+    for tally in tallies if names and not fails else ():
+        if tally.trouble and not tally.compared:
+            raise _core.CannotRun(f"{tally.operator.name}: {tally.trouble}")

@@ -1,6 +1,5 @@
 """Audits one operator. Calls go where a rule keeps a shard or a Partial."""
 
-import contextlib
 import itertools
 import math
 import random
@@ -13,28 +12,25 @@ from typing import Any
 import torch
 
 from rankcheck import _core
-from rankcheck.reporting import Finding
 from rankcheck.torch import internals, trials
-from rankcheck.torch.audit import audit_internals, preconditions, variants
-from rankcheck.torch.audit.causes import Cause, cause_without_op, find_cause
+from rankcheck.torch.audit import audit_internals, variants
+from rankcheck.torch.audit.causes import Cause
 from rankcheck.torch.audit.forking import Send
 from rankcheck.torch.audit.operators import Operator, family
+from rankcheck.torch.audit.preparing import Prepared, prepare
+from rankcheck.torch.audit.tracing import Tracer
 from rankcheck.torch.audit.variants import Variant
 from rankcheck.torch.audit.watchdog import TooSlow, Watchdog
-from rankcheck.torch.calls import Call
 from rankcheck.torch.meshes import Meshes
-from rankcheck.torch.reproducing import script_of
-from rankcheck.torch.tensors import from_core
-from rankcheck.torch.trials import Code
 
 MESHES = [(2,), (3,), (2, 2)]
 SHRINK_RUNS = 40
 SECONDS_PER_OPERATOR = 6.0
+MAX_ROUND_SECONDS = 60.0
 # After that time: when a running call is given up, when tracing is, and when the process is ended.
 CALL_OVERTIME, TRACE_OVERTIME, PROCESS_OVERTIME = 1.0, 3.0, 4.0
 CALL_SHARE = 0.4
 """How much of a round's time one call may take."""
-MAX_RESULT_ELEMENTS = 1 << 18
 SHARD_THEMES = ["even", "uneven", "empty"]
 PARTIAL_THEMES = ["sum", "max", "avg", "min"]
 
@@ -51,6 +47,15 @@ class Effort:
     gentle: bool = False
     """Whether to do without the arguments that tend to crash a native kernel."""
 
+    @property
+    def seconds_on_the_clock(self) -> float:
+        """After which a worker counts as hung."""
+        return 180 + 5 * self.seconds
+
+    def origin(self) -> dict[str, Any]:
+        """What decides the cases of the round, as far as its time allows."""
+        return {"seed": self.seed, "round": self.round, "gentle": self.gentle}
+
 
 @dataclass
 class Examined:
@@ -65,16 +70,8 @@ class Examined:
     seconds: float
     promising: bool
     """Whether a result stayed sharded or Partial, or was wrong, so that another round may pay."""
-
-
-@dataclass
-class _Prepared:
-    variant: Variant
-    call: Call
-    code: Code
-    backward: bool
-    steps: list[tuple[Any, Any, Any]]
-    """The ops that the plain call dispatches to, with their arguments."""
+    hurried: bool
+    """Whether anything was left out for lack of time."""
 
 
 @dataclass
@@ -91,46 +88,6 @@ def _refusal(error: Exception) -> str | None:
     return "dispatch" if internals.is_declined(error) else None
 
 
-def _reads_unwritten_memory(variant: Variant) -> bool:
-    """In deterministic mode PyTorch fills new memory with NaN or the largest integer."""
-    usual = variant()
-    with audit_internals.filling_new_memory():
-        filled = variant()
-    try:
-        torch.testing.assert_close(usual, filled, rtol=0, atol=0, equal_nan=True)
-    except AssertionError:
-        return True
-    except Exception:  # Its results are no tensors.
-        return False
-    return False
-
-
-@dataclass(eq=False)
-class _GentleCode(Code):
-    """Rejects NaN, Inf and integers other than the examples', which kernels take for indices."""
-
-    examples: Sequence[_core.Tensor] = ()
-
-    def plain(self, trial: _core.Trial) -> tuple[list[_core.Result], str] | str:
-        for given, example in zip(trial.whole, self.examples, strict=True):
-            tensor = from_core(given)
-            floats = tensor.is_floating_point()
-            if not (tensor.isfinite().all() if floats else tensor.equal(from_core(example))):
-                return "such inputs may crash the kernel"
-        return super().plain(trial)
-
-
-def _make_note(report: dict[str, Any], finding: Finding, kind: str) -> None:
-    name = "/".join(
-        (finding["property"], finding["subject"], kind, finding["cause"], finding["site"])
-    )
-    report["findings"].remove(finding)
-    report["notes"].append(finding | {"id": name, "kind": kind})
-    for summary in (report["summary"], *(subject["summary"] for subject in report["subjects"])):
-        summary["failed"] -= finding["count"]
-        summary["passed"] += finding["count"]
-
-
 class _Examination:
     def __init__(self, operator: Operator, effort: Effort, send: Send) -> None:
         self._operator, self._effort, self._send = operator, effort, send
@@ -141,21 +98,25 @@ class _Examination:
         self.meshes = Meshes(seed, timeout=None, watching=self._watchdog.start, refusal=_refusal)
         self._search = _core.Search(operator.name, seed, _core.Profile("nccl"), SHRINK_RUNS)
         self._random = random.Random(f"{seed} {operator.name}")
-        self._calls: list[_Prepared] = []
-        self._traced: dict[tuple[str, int], tuple[Cause | str, str]] = {}
+        self._calls: list[Prepared] = []
+        self._tracer = Tracer(self._search, operator.name)
         self._reached: set[Any] = set()
         self._gaps: dict[str, None] = {}
         self._rules: dict[str, dict[str, Any]] = {}
         self._too_slow: set[str] = set()
-        self._promising = False
+        self._promising = self._hurried = False
         if effort.gentle:
             self._gaps["run again without NaN, Inf, and made-up integers and scalars"] = None
 
+    def _leave_out(self, gap: str) -> None:
+        """For lack of time."""
+        self._gaps[gap], self._hurried = None, True
+
     def _is_over(self) -> bool:
         if time.process_time() > self._effort.seconds:
-            self._gaps[f"cut short after {self._effort.seconds:g} s; --time goes on"] = None
+            self._leave_out(f"cut short after {self._effort.seconds:g} s; --time goes on")
         elif self._calls and time.monotonic() > self._effort.until:
-            self._gaps["cut short, since the time was up"] = None
+            self._leave_out("cut short, since the time was up")
         else:
             return False
         return True
@@ -165,43 +126,16 @@ class _Examination:
         many = list(many)
         return self._random.sample(many, len(many)) if self._effort.round else many
 
-    def _prepare(self, variant: Variant) -> _Prepared | None:
-        steps, draws = [], []
+    def _prepare(self, variant: Variant) -> Prepared | None:
+        call = prepare(variant, self.meshes, self._effort.gentle)
+        self._reached.update(op for op, _, _ in (call.steps if call else ()))
+        return call
 
-        def record(op: Any, args: Any, kwargs: Any) -> Any:
-            steps.append((op, args, kwargs))
-            before = torch.get_rng_state()
-            result = op(*args, **kwargs)
-            draws.append(not torch.equal(before, torch.get_rng_state()))
-            return result
-
-        try:
-            call = Call(variant.fn, variant.args, variant.kwargs)
-            fresh = variant.changed(lambda tensor: tensor.detach().clone())
-            with internals.Intercepting(record):
-                variant.fn(*fresh.args, **fresh.kwargs)
-            unspecified = "it draws random numbers" if any(draws) else ""
-            if not unspecified and _reads_unwritten_memory(variant):
-                unspecified = "it returns memory that nothing wrote"
-        except Exception:
-            return None
-        backward = False
-        with contextlib.suppress(_core.BadInput):
-            call.require_backward()
-            backward = True
-        self._reached.update(op for op, _, _ in steps)
-        code = Code(self.meshes, call.observer, unspecified, MAX_RESULT_ELEMENTS)
-        if self._effort.gentle:
-            code = _GentleCode(**vars(code), examples=call.examples)
-        if not unspecified and any(preconditions.has_precondition(op) for op, _, _ in steps):
-            code.guard = lambda: internals.Intercepting(preconditions.call_if_specified)
-        return _Prepared(variant, call, code, backward, steps)
-
-    def _prepared(self, many: Iterable[Variant], limit: int) -> list[_Prepared]:
+    def _prepared(self, many: Iterable[Variant], limit: int) -> list[Prepared]:
         wanted = itertools.takewhile(lambda _: not self._is_over(), self._in_order(many))
         return list(itertools.islice(filter(None, map(self._prepare, wanted)), limit))
 
-    def _try(self, call: _Prepared, theme: str, leads: _Leads, backward: bool = False) -> None:
+    def _try(self, call: Prepared, theme: str, leads: _Leads, backward: bool = False) -> None:
         # DTensor tries every way to shard the arguments of an op that it must decompose.
         sort = (
             "a backward pass" if backward else "a Partial" if theme in PARTIAL_THEMES else "shards"
@@ -217,9 +151,7 @@ class _Examination:
         except TooSlow:
             if not self._is_over():
                 self._too_slow.add(sort)
-                self._gaps[f"DTensor plans a call with {sort} too slowly; --time waits longer"] = (
-                    None
-                )
+                self._leave_out(f"DTensor plans a call with {sort} too slowly; --time waits longer")
             self.send_result()
             return
         self._promising |= bool(progress.distributed or progress.failed)
@@ -230,7 +162,7 @@ class _Examination:
         if (progress.distributed or progress.failed) and not backward:
             leads.themes.add(theme)
 
-    def _follow(self, call: _Prepared, leads: _Leads) -> None:
+    def _follow(self, call: Prepared, leads: _Leads) -> None:
         """A variation of a call gets the themes that paid for the call itself."""
         sharding = [theme for theme in SHARD_THEMES if theme in leads.themes]
         themes = [theme for theme in PARTIAL_THEMES if theme in leads.themes]
@@ -243,17 +175,21 @@ class _Examination:
         for theme in themes:
             self._try(call, theme, leads)
 
-    def _tabulate(self, call: _Prepared, leads: _Leads) -> None:
+    def _tabulate(self, call: Prepared, leads: _Leads) -> None:
         if len(call.call.examples) != 1 or not leads.themes & {"max", "min"} or self._is_over():
             return
-        with contextlib.suppress(TooSlow):
+        try:
             for dtype, op in itertools.product(("bfloat16", "float16"), ("max", "min")):
                 self._calls.append(call)
                 if rule := self._search.tabulate(call.code, dtype, op):
                     rule = {"op": self._operator.name, "arguments": call.variant.settings(), **rule}
                     self._rules[f"{rule['arguments']} {dtype} {op}"] = rule
+                    if rule["counterexamples"]:
+                        self.send_result()
+        except TooSlow:
+            self._leave_out("a rule was not tabulated in time; --time goes on")
 
-    def _vary_scalars(self, calls: Sequence[_Prepared], leads: _Leads, limit: int) -> None:
+    def _vary_scalars(self, calls: Sequence[Prepared], leads: _Leads, limit: int) -> None:
         if self._effort.gentle or self._is_over():
             return
         own = {family(overload) for overload in self._operator.overloads}
@@ -271,7 +207,7 @@ class _Examination:
     def examine_samples(self) -> None:
         info = self._operator.info
         dtypes = [torch.float32, *variants.OTHER_DTYPES]
-        calls: list[_Prepared] = []
+        calls: list[Prepared] = []
         while dtypes and not calls:
             calls = self._prepared(variants.samples_of(info, dtypes.pop(0)), 6)
         if not calls:
@@ -327,37 +263,17 @@ class _Examination:
                 for other in self._prepared([variants.in_dtype(call.variant, torch.int64)], 1):
                     self._follow(other, leads)
 
-    def _trace(self, source: int, trial: _core.Trial, finding: Finding) -> tuple[Cause | str, str]:
-        """The root cause or the kind of note that it is, and the script."""
-        code = self._calls[source].code
-        try:
-            return find_cause(code, trial, finding), script_of(code, trial, finding)
-        except TooSlow:
-            self._gaps["a finding was not traced to its op in time; --time goes on"] = None
-            # Without its triggers, the script is written with no further call.
-            bare = finding | {"site": finding["site"].partition(":")[0]}
-            return cause_without_op(finding), script_of(code, trial, bare)
-
     def send_result(self) -> None:
         """All that it has found so far."""
-        causes: dict[str, Cause | str] = {}
-
-        def script(source: int, trial: _core.Trial, finding: Finding) -> str:
-            found = finding["id"], source
-            if found not in self._traced:
-                self._traced[found] = self._trace(source, trial, finding)
-            causes[finding["id"]], text = self._traced[found]
-            return text
-
         self._watchdog.deadline = self._seconds + TRACE_OVERTIME
-        report = self._search.report(self._operator.name, "", script).to_dict()
+        for report, causes in self._tracer.reports([call.code for call in self._calls]):
+            if self._tracer.gave_up:
+                self._leave_out("a finding was not traced to its op in time; --time goes on")
+            gaps, seconds = list(self._gaps), time.process_time()
+            self._send(
+                Examined(report, causes, self._rules, gaps, seconds, self._promising, self._hurried)
+            )
         self._watchdog.deadline = self._seconds + CALL_OVERTIME
-        for finding in list(report["findings"]):
-            if isinstance(kind := causes[finding["id"]], str):
-                _make_note(report, finding, kind)
-        faults = {name: cause for name, cause in causes.items() if isinstance(cause, Cause)}
-        gaps, seconds = list(self._gaps), time.process_time()
-        self._send(Examined(report, faults, self._rules, gaps, seconds, self._promising))
 
 
 def examine(operator: Operator, effort: Effort, send: Send) -> None:

@@ -1,6 +1,7 @@
 """Runs tasks in forked processes, so that one which crashes or hangs costs only itself."""
 
 import contextlib
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -32,7 +33,8 @@ class Ended:
 
 def _serve(task: Task, connection: Connection) -> None:
     os.setpgid(0, 0)
-    # Native code warns of odd inputs by the thousand.
+    # Native code warns of odd inputs by the thousand, and its crashes are expected.
+    faulthandler.disable()
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     try:

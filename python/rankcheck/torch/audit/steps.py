@@ -38,9 +38,7 @@ class Step:
         return [placement for spread in self.spreads() for placement in spread.placements]
 
     def arguments(self) -> dict[str, Any]:
-        """By name, with the defaults."""
-        values = {a.name: a.default_value for a in audit_internals.arguments_of(self.op)}
-        return values | dict(zip(values, self.args, strict=False)) | self.kwargs
+        return audit_internals.named_arguments(self.op, self.args, self.kwargs)
 
     def with_argument(self, name: str, value: Any) -> "Step":
         place = list(self.arguments()).index(name)

@@ -79,17 +79,13 @@ def samples_of(info: Any, dtype: torch.dtype) -> list[Variant]:
     return [v for row in itertools.zip_longest(*kinds.values()) for v in row if v is not None]
 
 
-def into(fn: Callable[..., Any], outs: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-    """Refuses to resize the tensors in `outs`, which PyTorch deprecates."""
-    before = mapped(outs, torch.Tensor, lambda out: out.shape)
-    fn(*args, **kwargs, **outs)
-    if mapped(outs, torch.Tensor, lambda out: out.shape) != before:
-        raise ValueError("out= has another shape than the result")
-
-
 def _with_outs(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: Any, outs: Any) -> Variant:
     def call(*args: Any, outs: dict[str, Any], **kwargs: Any) -> None:
-        into(fn, outs, *args, **kwargs)
+        """Refuses to resize the tensors in `outs`, which PyTorch deprecates."""
+        before = mapped(outs, torch.Tensor, lambda out: out.shape)
+        fn(*args, **kwargs, **outs)
+        if mapped(outs, torch.Tensor, lambda out: out.shape) != before:
+            raise ValueError("out= has another shape than the result")
 
     return Variant(call, args, kwargs | {"outs": mapped(outs, torch.Tensor, torch.zeros_like)})
 
@@ -201,8 +197,7 @@ def other_scalars(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     arguments = audit_internals.arguments_of(overload)
     if any(argument.is_out for argument in arguments):
         return []
-    values = {a.name: a.default_value for a in arguments}
-    values |= dict(zip(values, args, strict=False)) | kwargs
+    values = audit_internals.named_arguments(overload, args, kwargs)
     changes = [_other_values(argument, values) for argument in arguments]
     call = functools.partial(_overload_call, overload)
     in_turn = (change for row in itertools.zip_longest(*changes) for change in row if change)
