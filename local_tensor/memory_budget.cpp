@@ -20,6 +20,20 @@ std::optional<int64_t> number_after(std::string_view key, const std::string& pat
   return std::nullopt;
 }
 
+/// The least that a control group or one above it leaves. Its cache of files gives way, and so
+/// counts as free.
+int64_t left_in_group(const std::string& mount, const std::string& path, const char* limit_file,
+                      const char* used_key) {
+  const std::string folder = mount + path;
+  int64_t left = INT64_MAX;
+  if (int64_t limit = 0; std::ifstream(folder + limit_file) >> limit)
+    left =
+        std::max<int64_t>(limit - number_after(used_key, folder + "/memory.stat").value_or(0), 0);
+  const size_t slash = path.rfind('/');
+  if (slash == std::string::npos) return left;
+  return std::min(left, left_in_group(mount, path.substr(0, slash), limit_file, used_key));
+}
+
 int64_t& budget_bytes() {
   static int64_t bytes = free_memory_bytes() / 16 * 15;  // The rest is for code and stacks.
   return bytes;
@@ -32,14 +46,16 @@ int64_t free_memory_bytes(const std::string& root) {
       number_after("MemAvailable:", root + "/proc/meminfo");
   int64_t bytes =
       available_kib ? *available_kib * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  // Versions 2 and 1 of control groups. Their cache of files gives way, so it counts as free.
-  for (const auto& [folder, limit_file, used_key] :
-       {std::array{"/sys/fs/cgroup/", "memory.max", "anon"},
-        std::array{"/sys/fs/cgroup/memory/", "memory.limit_in_bytes", "total_rss"}}) {
-    if (int64_t limit = 0; std::ifstream(root + folder + limit_file) >> limit) {
-      const int64_t used = number_after(used_key, root + folder + "memory.stat").value_or(0);
-      bytes = std::min(bytes, std::max<int64_t>(limit - used, 0));
-    }
+  // Lines are `ID:CONTROLLERS:PATH`; version 2 of control groups names no controller.
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    if (controllers.empty())
+      bytes = std::min(bytes, left_in_group(root + "/sys/fs/cgroup", path, "/memory.max", "anon"));
+    if (controllers == "memory")
+      bytes = std::min(bytes, left_in_group(root + "/sys/fs/cgroup/memory", path,
+                                            "/memory.limit_in_bytes", "total_rss"));
   }
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
     bytes = static_cast<int64_t>(std::min(static_cast<rlim_t>(bytes), limit.rlim_cur));

@@ -15,10 +15,11 @@ TEST(FreeMemory, IsWhatTheControlGroupHasNotYetUsed) {
     std::ofstream(path) << text;
   };
   write("/proc/meminfo", "MemTotal: 9 kB\nMemAvailable: 8 kB\n");
-  write("/sys/fs/cgroup/memory.max", "max\n");
+  write("/proc/self/cgroup", "4:memory:/outside/the/container\n3:cpu:/\n0::/job/step\n");
+  write("/sys/fs/cgroup/job/step/memory.max", "max\n");
   EXPECT_EQ(free_memory_bytes(root), 8192);
-  write("/sys/fs/cgroup/memory.max", "5000\n");
-  write("/sys/fs/cgroup/memory.stat", "file 1500\ninactive_anon 1\nanon 3000\n");
+  write("/sys/fs/cgroup/job/memory.max", "5000\n");
+  write("/sys/fs/cgroup/job/memory.stat", "file 1500\ninactive_anon 1\nanon 3000\n");
   EXPECT_EQ(free_memory_bytes(root), 2000);
   write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
   write("/sys/fs/cgroup/memory/memory.stat", "rss 1\ntotal_rss 400\n");
