@@ -30,6 +30,8 @@ class JunitWriter {
     body_ += fmt::format("</{}>\n    </testcase>\n", outcome);
   }
 
+  bool empty() const { return body_.empty(); }
+
   std::string finish(const Report& report) {
     const std::string totals = fmt::format(
         R"(name="rankcheck {}" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")",
@@ -73,6 +75,8 @@ std::string junit_text(const Report& report) {
     writer.add("baseline", stale.id, "failure", "stale", stale_text(stale));
   if (!report.trouble().empty())
     writer.add("rankcheck", "run", "error", "stopped", report.trouble());
+  // Readers of JUnit take a suite without tests for one that did not run.
+  if (writer.empty()) writer.add("rankcheck", "run", "");
   return writer.finish(report);
 }
 

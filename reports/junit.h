@@ -4,7 +4,7 @@
 
 namespace rankcheck {
 
-/// JUnit XML with a test for each finding, and one for each subject that has no failing finding.
+/// JUnit XML with a test for each finding, and one for each subject that has no failing case.
 /// A known finding is a skipped test.
 std::string junit_text(const Report& report);
 

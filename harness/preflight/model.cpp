@@ -74,14 +74,19 @@ class ModelReader {
     if (!std::ranges::is_sorted(tensors, {}, &ModelTensor::name))
       std::ranges::stable_sort(tensors, {}, &ModelTensor::name);
     // A folder may hold one model in several precisions.
-    const auto repeats =
-        std::unique(tensors.begin(), tensors.end(), [&](const auto& a, const auto& b) {
-          if (a.name != b.name || a.shape == b.shape) return a.name == b.name;
-          throw BadInput(
-              "{}: \"{:.200}\" is {} in one file and {} in another; name one model's file",
-              path.string(), a.name, to_string(a.shape), to_string(b.shape));
-        });
-    tensors.erase(repeats, tensors.end());
+    std::vector<ModelTensor> distinct;
+    for (ModelTensor& tensor : tensors) {
+      if (distinct.empty() || distinct.back().name != tensor.name) {
+        distinct.push_back(std::move(tensor));
+      } else if (distinct.back().shape == tensor.shape) {
+        distinct.back().floating |= tensor.floating;
+      } else {
+        throw BadInput("{}: \"{:.200}\" is {} in one file and {} in another; name one model's file",
+                       path.string(), tensor.name, to_string(distinct.back().shape),
+                       to_string(tensor.shape));
+      }
+    }
+    tensors = std::move(distinct);
     return std::move(model_);
   }
 

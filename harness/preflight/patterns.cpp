@@ -1,6 +1,7 @@
 #include "harness/preflight/patterns.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <map>
 #include <optional>
@@ -87,11 +88,16 @@ NamePattern::NamePattern(std::string_view text) : text_(text) {
 }
 
 void NamePattern::add_choice(std::string_view items) {
+  if (items.find_first_of("*?{\\") != std::string_view::npos) {
+    throw BadInput(
+        "\"{}\": braces hold plain words and numbers; give the option once for each pattern",
+        text_);
+  }
   Part& part = parts_.emplace_back();
   for (size_t first = 0; first <= items.size();) {
-    std::string_view item = items.substr(first, items.find(',', first) - first);
-    first += item.size() + 1;
-    while (item.starts_with(' ')) item.remove_prefix(1);
+    const std::string written(items.substr(first, items.find(',', first) - first));
+    first += written.size() + 1;
+    const std::string item = boost::trim_copy(written);
     const size_t dots = item.find("..");
     const auto low = plain_number(item.substr(0, dots));
     const auto high = dots == std::string_view::npos ? low : plain_number(item.substr(dots + 2));

@@ -16,7 +16,7 @@ std::string numbers_text(std::span<const int64_t> numbers, std::string_view sepa
 /// numbers. A backslash makes the next character plain.
 class NamePattern {
  public:
-  /// Throws BadInput for a brace that is not closed.
+  /// Throws BadInput for a brace that is not closed, or that holds a pattern.
   explicit NamePattern(std::string_view text);
 
   const std::string& text() const { return text_; }

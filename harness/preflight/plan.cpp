@@ -17,7 +17,10 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
 class Convention {
  public:
   explicit Convention(const ModelTensor& tensor) : ndim_(tensor.shape.size()) {
-    const std::string_view name = tensor.name;
+    std::string_view name = tensor.name;
+    // DDP and torch.compile put these before the names of the module that they wrap.
+    while (name.starts_with("module.") || name.starts_with("_orig_mod."))
+      name.remove_prefix(name.find('.') + 1);
     const size_t dot = name.rfind('.');
     leaf_ = name.substr(dot + 1);
     const std::string_view owner = name.substr(0, dot);

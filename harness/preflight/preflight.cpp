@@ -104,10 +104,13 @@ Answer answer_for(const Registry& registry, const Plan& plan, int64_t low, int64
   Answer answer{plan, survey_worlds(plan, low, high)};
   const Survey& survey = answer.survey;
   for (size_t bit = 0; bit < hazard_names.size(); ++bit) {
-    size_t count = 0;
+    // An empty shard has one subject for float8 weights and one for the rest. Each needs its
+    // finding.
+    const bool two_subjects = static_cast<Hazard>(bit) == Hazard::empty_shard;
+    std::array<size_t, 2> counts{};
     for (size_t i = 0; i < plan.groups.size(); ++i) {
       if (!survey.met[i][bit]) continue;
-      if (++count > Answer::max_listed) {
+      if (++counts[two_subjects && plan.groups[i].parameter.float8 ? 1 : 0] > Answer::max_listed) {
         ++answer.unlisted[bit];
         continue;
       }

@@ -21,7 +21,7 @@ struct Problem {
 
 /// All that is known of a job. It points into its plan.
 struct Answer {
-  /// The largest groups are listed, up to this many for each hazard. All are counted.
+  /// The largest groups are listed, up to this many for each hazard and subject. All are counted.
   static constexpr size_t max_listed = 100;
 
   const Plan& plan;

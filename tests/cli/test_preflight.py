@@ -335,6 +335,31 @@ def test_a_folder_with_a_part_missing_gets_no_answer(tmp_path):
     }
 
 
+def test_a_weight_that_another_file_holds_as_integers_still_counts(tmp_path):
+    (tmp_path / "a.safetensors").write_bytes(safetensors(header_of({"w": [1]}, "I8")))
+    (tmp_path / "b.safetensors").write_bytes(safetensors(header_of({"w": [1], "v": [2]})))
+    assert hazards_by_world(preflight(tmp_path, tmp_path, "--world", 2)[1]) == {2: {"empty-shard"}}
+
+
+def test_spaces_in_braces_and_a_wrappers_prefix_hide_no_parameter(tmp_path):
+    answer = preflight(tmp_path, {"w": [1], "v": [2]}, "--world", 2, "--only", "{ w , v}")[1]
+    assert answer["model"]["parameters"] == 2
+    wrapped = {"module._orig_mod.output.weight": [3, 2], "wq.weight": [2, 2]}
+    answer = preflight(tmp_path, wrapped, "--world", 2, "--tp", 2)[1]
+    assert hazards_by_world(answer) == {2: {"uneven-tp"}}
+
+
+def test_a_safe_model_is_one_passed_test_in_junit(tmp_path):
+    preflight(tmp_path, {"w": [2]}, "--world", 2, "--junit", tmp_path / "junit.xml")
+    assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("tests") == "1"
+
+
+def test_a_subject_gets_its_finding_however_many_larger_groups_fail_another(tmp_path):
+    model = {f"w{n}": [1, n] for n in range(2, 110)} | {"bias": [1]}
+    answer = preflight(tmp_path, model, "--world", 2, "--float8", "tensorwise")[1]
+    assert any("/initialises-empty/" in problem["id"] for problem in answer["problems"])
+
+
 def test_a_folder_must_hold_one_model(tmp_path):
     assert "holds no .safetensors file" in run("preflight", tmp_path).stderr
     for size in (2, 3):
@@ -350,6 +375,7 @@ def test_a_folder_must_hold_one_model(tmp_path):
         ("--placement w=Partial(sum)", "give a Shard or Replicate"),
         ("--placement w", "PATTERN=Shard(1)"),
         ("--skip {w", "with no }"),
+        ("--only {*w,v}", "braces hold plain words"),
         ("--float8 rowise", "rowwise"),
         ("--float8 rowwise --block 4", "only blockwise and mx"),
         ("--muon --muon-skip w", "applies to no parameter"),
