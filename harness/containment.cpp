@@ -94,6 +94,7 @@ Verdict evaluate_contained(const Evaluator& evaluator, const Property& property,
       answer["found"] = Json::array();
       for (const Finding& note : verdict.notes) answer["found"].push_back(finding_json(note));
       if (verdict.finding) answer["found"].push_back(finding_json(*verdict.finding));
+      if (verdict.mismatch) answer["found"].push_back(finding_json(*verdict.mismatch));
     } catch (const OutOfMemory& error) {
       answer["out_of_memory"] = error.what();
     } catch (const std::exception& error) {

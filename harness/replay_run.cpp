@@ -193,8 +193,7 @@ class ReplayRun {
           {Kind::refused, std::string(name(replayed.status)),
            fmt::format("not replayed on {}: {}", name(settings_.backend), replayed.reason)}));
     } else if (const auto& difference = replayed.comparison.difference) {
-      (verdict.finding ? verdict.mismatch : verdict.finding) =
-          labelled(mismatch_finding(*difference, settings_.backend));
+      verdict.add(labelled(mismatch_finding(*difference, settings_.backend)));
     }
   }
 

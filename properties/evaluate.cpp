@@ -69,15 +69,13 @@ Verdict judge_execution(const Property& property, const Case& given, const Input
   Verdict verdict = judge_subject(property, given, inputs, execution);
   const bool for_backend = (verdict.finding || verdict.skipped()) &&
                            passes_under_ideal(property, given, inputs, execution.outcome);
-  // A finding that the case expects must not hide a difference from the recording.
-  const bool otherwise_fine =
-      !verdict.finding ||
-      std::count(given.expect.begin(), given.expect.end(), verdict.finding->kind) > 0;
-  if (otherwise_fine && execution.outcome.finished() && !given.outputs.empty()) {
-    Verdict against_recording;
-    compare_recording(property, given, execution.outputs, execution.outcome, against_recording);
-    if (against_recording.finding) verdict = std::move(against_recording);
-  }
+  // They are echoes, or come from a comparison that stopped half-way.
+  if (verdict.finding) verdict.notes.clear();
+  // Outputs of an unforeseen form cannot be laid beside the recorded ones.
+  const bool comparable = !verdict.finding || verdict.finding->kind > Kind::dtype ||
+                          std::ranges::count(given.expect, verdict.finding->kind) > 0;
+  if (comparable && execution.outcome.finished() && !given.outputs.empty())
+    compare_recording(property, given, execution.outputs, execution.outcome, verdict);
   const auto label = [&](Finding& found) {
     found.property = given.property;
     found.subject = given.subject;
@@ -87,10 +85,8 @@ Verdict judge_execution(const Property& property, const Case& given, const Input
       found.cause = Cause::backend;
     }
   };
-  if (verdict.finding) {
-    label(*verdict.finding);
-    verdict.notes.clear();  // They are echoes, or come from a comparison that stopped half-way.
-  }
+  if (verdict.finding) label(*verdict.finding);
+  if (verdict.mismatch) label(*verdict.mismatch);
   for (Finding& note : verdict.notes) label(note);
   return verdict;
 }

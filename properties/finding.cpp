@@ -51,6 +51,10 @@ bool Verdict::wants(Kind kind, std::string_view site) const {
 }
 
 void Verdict::add(Finding found) {
+  if (found.kind == Kind::backend_mismatch && finding) {
+    mismatch = std::move(found);
+    return;
+  }
   if (!wants(found.kind, found.site)) return;
   if (is_note(found.kind)) {
     notes.push_back(std::move(found));
@@ -60,13 +64,14 @@ void Verdict::add(Finding found) {
 }
 
 bool Verdict::has(Kind kind) const {
-  return (finding && finding->kind == kind) ||
+  return (finding && finding->kind == kind) || (mismatch && mismatch->kind == kind) ||
          std::any_of(notes.begin(), notes.end(),
                      [&](const Finding& note) { return note.kind == kind; });
 }
 
 const Finding* Verdict::find(std::string_view id) const {
   if (finding && finding->id() == id) return &*finding;
+  if (mismatch && mismatch->id() == id) return &*mismatch;
   for (const Finding& note : notes) {
     if (note.id() == id) return &note;
   }

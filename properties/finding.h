@@ -138,13 +138,14 @@ struct Verdict {
   std::vector<Finding> notes;
   /// Part of what was asked could not be done, so the case cannot pass, whatever it expects.
   bool incomplete = false;
-  /// A difference from a real backend, where the case has a finding already. Each has a cause of
-  /// its own, so that excusing one must not hide the other.
+  /// A difference from a backend or its recording, where the case has a finding already. Each has a
+  /// cause of its own, so that excusing one must not hide the other.
   std::optional<Finding> mismatch;
 
   /// Whether `add` would keep a finding of this kind and site; asking first saves describing it.
   bool wants(Kind kind, std::string_view site = {}) const;
-  /// Keeps the finding of the earliest kind, and the first note of each kind and site.
+  /// Keeps the finding of the earliest kind, a mismatch that comes after it, and the first note of
+  /// each kind and site.
   void add(Finding found);
 
   bool has(Kind kind) const;

@@ -33,9 +33,15 @@ constexpr size_t most_terms = 192;
 /// The vocabulary. Of two expressions with as many terms, the one with earlier terms is preferred.
 class Vocabulary {
  public:
-  Vocabulary(std::optional<int64_t> block, const std::vector<const Point*>& failing) {
-    constexpr std::array<Variable, 3> sizes = {
-        {{"rows", &Point::rows}, {"cols", &Point::cols}, {"numel", &Point::numel}}};
+  Vocabulary(std::optional<int64_t> block, const std::vector<Point>& points,
+             const std::vector<const Point*>& failing) {
+    constexpr Variable rows{"rows", &Point::rows};
+    constexpr Variable cols{"cols", &Point::cols};
+    std::vector<Variable> sizes = {rows, cols, {"numel", &Point::numel}};
+    // A size that is always 1, as `cols` of a vector is, would only stand in for that number.
+    std::erase_if(sizes, [&](const Variable& size) {
+      return std::ranges::count(points, 1, size.member) == std::ssize(points);
+    });
     for (const auto& [name, size] : sizes) {
       add_test(fmt::format("{} % world", name), "0",
                [size = size](const Point& at) { return at.*size % at.world == 0; });
@@ -53,7 +59,7 @@ class Vocabulary {
                [size = size](const Point& at) { return (at.*size + 1) % at.world == 0; });
     }
     // Of all constants, only the edges of the failing region can bound it.
-    for (const Variable& variable : {Variable{"world", &Point::world}, sizes[0], sizes[1]}) {
+    for (const Variable& variable : {Variable{"world", &Point::world}, rows, cols}) {
       const auto [least, most] =
           std::minmax_element(failing.begin(), failing.end(), [&](const Point* a, const Point* b) {
             return a->*variable.member < b->*variable.member;
@@ -176,7 +182,7 @@ std::string fit(const std::vector<Point>& points, std::optional<int64_t> block,
     if (fails(*point.cell)) failing.push_back(&point);
   }
   if (failing.empty() || failing.size() == points.size()) return failing.empty() ? "0" : "1";
-  const std::vector<Term> terms = Vocabulary(block, failing).terms;
+  const std::vector<Term> terms = Vocabulary(block, points, failing).terms;
   // Cells that no term tells apart count once, which leaves a few hundred of any grid.
   std::unordered_map<std::bitset<most_terms>, bool> classes;
   for (const Point& point : points) {
@@ -209,7 +215,7 @@ void fit_conditions(Report& report) {
     points.push_back({place.first, shape.empty() ? 1 : shape[0],
                       count_elements(shape, 1, shape.size()), count_elements(shape),
                       cell.empty_shard, &cell});
-    if (!cell.failing_id.empty()) ids.insert(cell.failing_id);
+    ids.insert(cell.failing_ids.begin(), cell.failing_ids.end());
   }
   grid.condition = fit(points, sweep.block, [](const Grid::Cell& cell) { return cell.failed > 0; });
   for (auto& [key, entry] : report.entries) {
@@ -217,7 +223,7 @@ void fit_conditions(Report& report) {
     if (!ids.contains(id)) continue;
     entry.condition =
         ids.size() == 1 ? *grid.condition : fit(points, sweep.block, [&](const Grid::Cell& cell) {
-          return cell.failing_id == id;
+          return cell.failing_ids.contains(id);
         });
   }
 }

@@ -29,7 +29,11 @@ void write_all(const fs::path& path, const char* mode, std::string_view contents
   }
 }
 
-/// A device or a pipe cannot be replaced; nor can whatever /dev/stdout or /dev/fd/3 stands for.
+/// The file that writing to `path` replaces: a link stays, and what it points to changes.
+fs::path target_of(const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); }
+
+}  // namespace
+
 bool is_stream(const fs::path& path) {
   std::error_code unknown;
   const fs::path folder = path.parent_path();
@@ -37,11 +41,6 @@ bool is_stream(const fs::path& path) {
          (fs::is_symlink(path, unknown) &&
           (folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd"));
 }
-
-/// The file that writing to `path` replaces: a link stays, and what it points to changes.
-fs::path target_of(const fs::path& path) { return fs::weakly_canonical(fs::absolute(path)); }
-
-}  // namespace
 
 std::string read_file(const fs::path& path) {
   // Parsed, usual JSON takes ten to twenty times as much.

@@ -6,6 +6,9 @@
 
 namespace rankcheck {
 
+/// A device or a pipe cannot be replaced; nor can whatever /dev/stdout or /dev/fd/3 stands for.
+bool is_stream(const std::filesystem::path& path);
+
 /// Throws BadInput if the file cannot be read, or is too large to parse in the memory that is free.
 std::string read_file(const std::filesystem::path& path);
 

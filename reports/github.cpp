@@ -36,8 +36,7 @@ std::string annotation(std::string_view title, std::string_view message,
 /// A code span, in which not even a mention or a bare address is special.
 std::string markdown_code(std::string_view text) {
   constexpr size_t longest = 2000;
-  const std::string shown =
-      parse_json(json_text(printable(text.substr(0, longest)))).get<std::string>();
+  const std::string shown = printable_utf8(text.substr(0, longest));
   std::string fence = "`";
   while (shown.find(fence) != std::string::npos) fence += '`';
   return fmt::format("{0} {1}{2} {0}", fence, shown, text.size() > longest ? "..." : "");

@@ -17,7 +17,7 @@ void Grid::add(std::pair<int, int64_t> place, Cell cell) {
   add_count(kept.cases, cell.cases);
   add_count(kept.failed, cell.failed);
   kept.empty_shard |= cell.empty_shard;
-  if (kept.failing_id.empty()) kept.failing_id = std::move(cell.failing_id);
+  kept.failing_ids.merge(cell.failing_ids);
 }
 
 Json grid_json(const Grid& grid) {
@@ -34,7 +34,7 @@ Json grid_json(const Grid& grid) {
   }
   std::map<std::string_view, size_t> numbers;
   for (const auto& [place, cell] : grid.cells) {
-    if (!cell.failing_id.empty()) numbers.emplace(cell.failing_id, 0);
+    for (const std::string& id : cell.failing_ids) numbers.emplace(id, 0);
   }
   Json ids = Json::array();
   for (auto& [id, number] : numbers) {
@@ -45,8 +45,8 @@ Json grid_json(const Grid& grid) {
   for (const auto& [place, cell] : grid.cells) {
     Json& row =
         cells.emplace_back(Json::array_t{place.first, place.second, cell.cases, cell.failed});
-    if (cell.empty_shard || !cell.failing_id.empty()) row.push_back(cell.empty_shard);
-    if (!cell.failing_id.empty()) row.push_back(numbers[cell.failing_id]);
+    if (cell.empty_shard || !cell.failing_ids.empty()) row.push_back(cell.empty_shard);
+    for (const std::string& id : cell.failing_ids) row.push_back(numbers[id]);
   }
   json["ids"] = std::move(ids);
   json["cells"] = std::move(cells);
@@ -73,9 +73,10 @@ Grid read_grid(const Field& field) {
       const Shape shape = grid.sweep->shape_at(static_cast<int>(world), row.at(1).count());
       row.blame([&] { validate_shape(shape); });
     }
-    grid.add({world, row.at(1).count()},
-             {row.at(2).count(), row.at(3).count(), row.size() > 4 && row.at(4).boolean(),
-              row.size() > 5 ? field.at("ids").at(row.at(5).count()).text() : ""});
+    Grid::Cell cell{row.at(2).count(), row.at(3).count(), row.size() > 4 && row.at(4).boolean()};
+    for (size_t at = 5; at < row.size(); ++at)
+      cell.failing_ids.insert(field.at("ids").at(row.at(at).count()).text());
+    grid.add({world, row.at(1).count()}, std::move(cell));
   }
   return grid;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "reports/json.h"
 
@@ -13,7 +14,7 @@ struct Grid {
     int64_t failed = 0;
     /// These two only in a sweep, where a cell is one case.
     bool empty_shard = false;
-    std::string failing_id;
+    std::set<std::string> failing_ids;
   };
 
   /// What the sizes of a sweep stand for.

@@ -67,7 +67,7 @@ void Publisher::apply_baseline(Report& report, const Rerun& rerun) {
   }
 }
 
-void Publisher::write_files(Report& report) const {
+void Publisher::write_files(Report& report, Pass pass) const {
   using Writer = std::string (*)(const Report&);
   const Writer json = [](const Report& of) { return pretty_json(report_json(of)); };
   // JSON last, so that it tells of any other that could not be written.
@@ -77,7 +77,8 @@ void Publisher::write_files(Report& report) const {
                                                              {to_.junit, junit_text},
                                                              {to_.json, json}}) {
     try {
-      if (!path.empty()) write_file(path, writer(report));
+      if (!path.empty() && (pass == Pass::first || !is_stream(path)))
+        write_file(path, writer(report));
     } catch (const CannotRun& error) {
       report.stop(ExitStatus::cannot_run, error.what());
     }
@@ -96,6 +97,9 @@ ExitStatus Publisher::publish(Report& report, const Rerun& rerun) {
     }
     baseline_->excuse(report);
   }
+  // The files come first, in case standard output is a pipe that closes.
+  const ExitStatus written = report.exit_status();
+  write_files(report, Pass::first);
   const bool github = to_.github.value_or(environment("GITHUB_ACTIONS") == "true");
   if (const std::string summary(environment("GITHUB_STEP_SUMMARY")); github && !summary.empty()) {
     // The runner's file collects what every command of a step has to say.
@@ -103,14 +107,13 @@ ExitStatus Publisher::publish(Report& report, const Rerun& rerun) {
       report.stop(ExitStatus::cannot_run, summary + ": cannot be written");
     }
   }
-  // The files come first, in case standard output is a pipe that closes.
-  write_files(report);
   const bool colour = is_terminal(STDOUT_FILENO) && environment("NO_COLOR").empty();
   const std::string text =
       (github ? github_annotations(report) : "") + terminal_text(report, {colour, to_.verbose});
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     report.stop(ExitStatus::cannot_run, "standard output cannot be written");
   }
+  if (report.exit_status() != written) write_files(report, Pass::correction);
   if (!report.trouble().empty()) print_error(report.trouble());
   return report.exit_status();
 }

@@ -34,8 +34,11 @@ class Publisher {
   ExitStatus publish(Report& report, const Rerun& rerun = {});
 
  private:
+  /// Once an output has failed, the files are written again to say so. A stream cannot be.
+  enum class Pass : uint8_t { first, correction };
+
   void apply_baseline(Report& report, const Rerun& rerun);
-  void write_files(Report& report) const;
+  void write_files(Report& report, Pass pass) const;
 
   Destinations to_;
   std::optional<Baseline> baseline_;

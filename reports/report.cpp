@@ -1,6 +1,23 @@
 #include "reports/report.h"
 
 namespace rankcheck {
+namespace {
+
+/// Says which subject of a whole search had no case judged; empty if there is none.
+std::string unchecked_subject(const Report& report) {
+  if (report.shard) return "";
+  for (const auto& names : report.searched) {
+    const auto found = report.subjects.find(names);
+    const Summary counts = found == report.subjects.end() ? Summary() : found->second;
+    if (counts.skipped < counts.cases) continue;
+    return fmt::format("{}/{} was not checked: {}", names.first, names.second,
+                       counts.cases == 0 ? "the time ran out before its first case"
+                                         : "all its cases were skipped");
+  }
+  return "";
+}
+
+}  // namespace
 
 void Summary::operator+=(const Summary& other) {
   for (const auto count : {&Summary::cases, &Summary::passed, &Summary::failed, &Summary::skipped,
@@ -17,7 +34,7 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
   std::vector<Kind> found;
   bool met = false;
   bool failed = false;
-  std::string failing_id;
+  std::set<std::string> failing_ids;
   for (Finding& finding : all) {
     const bool expected =
         std::find(given.expect.begin(), given.expect.end(), finding.kind) != given.expect.end();
@@ -25,7 +42,7 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
     Entry entry{std::move(finding), expected ? Status::expected : Status::fresh, 1, {origin}};
     met |= expected;
     failed |= fails(entry);
-    if (origin.cell && fails(entry)) failing_id = entry.finding.id();
+    if (origin.cell && fails(entry)) failing_ids.insert(entry.finding.id());
     add(std::move(entry));
   }
   if (!given.expect.empty() && !met) {
@@ -41,7 +58,7 @@ bool Report::add(const Case& given, const Traits& traits, Verdict verdict, const
     const auto elements = static_cast<uint64_t>(count_elements(given.inputs[0].shape));
     grid.add(origin.cell.value_or(
                  std::pair{given.mesh.world_size(), elements == 0 ? 0 : std::bit_ceil(elements)}),
-             {1, failed, origin.cell && traits.empty_shard, std::move(failing_id)});
+             {1, failed, origin.cell && traits.empty_shard, std::move(failing_ids)});
   }
   profiles.insert(given.profile.base);
   return failed;
@@ -69,6 +86,7 @@ void Report::merge(Report part) {
   for (const auto& [key, counts] : part.subjects) subjects[key] += counts;
   for (auto& [place, cell] : part.grid.cells) grid.add(place, std::move(cell));
   stale.merge(part.stale);
+  searched.merge(part.searched);
   extra.update(part.extra);
   fail_on.merge(part.fail_on);
   profiles.merge(part.profiles);
@@ -87,9 +105,7 @@ void Report::append(Report run) {
   }
   for (Unmet& missed : run.unmet) add_count(missed.origin.index, summary.cases);
   // A sweep's cells cannot be added to another run's. Its findings keep their conditions.
-  for (Grid* own : {&grid, &run.grid}) {
-    if (own->sweep) *own = {};
-  }
+  if (grid.sweep || run.grid.sweep) grid = run.grid = {};
   seconds = std::min<double>(seconds + run.seconds, max_count);
   merge(std::move(run));
 }
@@ -107,6 +123,7 @@ void Report::fail_also_on(const std::set<Kind>& kinds) {
     if (entry.status != Status::fresh || fails(entry) || !kinds.contains(entry.finding.kind))
       continue;
     count_as_failed(entry);
+    grid = {};  // It does not know which of its cells had the note.
     entry.reproduce += fmt::format(" --fail-on {}", name(entry.finding.kind));
   }
   fail_on.insert(kinds.begin(), kinds.end());
@@ -129,8 +146,9 @@ bool Report::fails(const Entry& entry) const {
 std::string Report::trouble() const {
   if (stopped) return stop_reason;
   if (exit_status() == ExitStatus::bad_input) return "no case was run";
-  return exit_status() == ExitStatus::cannot_run ? "every case was skipped, so nothing was checked"
-                                                 : "";
+  if (summary.cases > 0 && summary.skipped == summary.cases)
+    return "every case was skipped, so nothing was checked";
+  return unchecked_subject(*this);
 }
 
 std::vector<const Entry*> Report::ranked() const {
@@ -153,6 +171,7 @@ ExitStatus Report::exit_status() const {
   // A campaign may have fewer cases than parts.
   if (summary.cases == 0 && !(shard && !shard->campaign.empty())) return ExitStatus::bad_input;
   if (summary.cases > 0 && summary.skipped == summary.cases) return ExitStatus::cannot_run;
+  if (!unchecked_subject(*this).empty()) return ExitStatus::cannot_run;
   const bool failed = summary.failed > 0 || !stale.empty() || !failing().empty();
   return failed ? ExitStatus::failed : ExitStatus::passed;
 }

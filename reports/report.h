@@ -109,6 +109,9 @@ struct Report {
   Summary summary;
   /// The same for each property and subject.
   std::map<std::pair<std::string, std::string>, Summary> subjects;
+  /// Those that a search drew cases for. Each must have one that was judged, in some part of the
+  /// run.
+  std::set<std::pair<std::string, std::string>> searched;
   Grid grid;
   /// Findings and notes, by id and status.
   std::map<Key, Entry> entries;

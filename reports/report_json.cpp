@@ -17,10 +17,11 @@ constexpr std::array<std::pair<std::string_view, int64_t Summary::*>, 3> coverag
      {"nonfinite", &Summary::nonfinite}}};
 
 /// Any other top-level key is a command's own.
-constexpr std::array<std::string_view, 21> report_keys = {
-    "format",   "versions",    "command", "backend", "seed",     "profiles", "fail_on",
-    "seconds",  "exit_status", "replays", "stopped", "shard",    "summary",  "coverage",
-    "findings", "notes",       "unmet",   "stale",   "subjects", "grid",     "condition"};
+constexpr std::array<std::string_view, 22> report_keys = {
+    "format",   "versions", "command",     "backend", "seed",    "profiles",
+    "fail_on",  "seconds",  "exit_status", "replays", "stopped", "shard",
+    "summary",  "coverage", "findings",    "notes",   "unmet",   "stale",
+    "subjects", "grid",     "condition",   "searched"};
 
 void add_counts(const Summary& counts, Json& json) {
   for (const auto& [key, count] : outcome_counts) json["summary"][key] = counts.*count;
@@ -153,6 +154,8 @@ Json report_json(const Report& report) {
     add_counts(counts, json["subjects"].emplace_back(
                            Json{{"property", key.first}, {"subject", key.second}}));
   }
+  for (const auto& [property, subject] : report.searched)
+    json["searched"].push_back(Json::array({property, subject}));
   json["grid"] = grid_json(report.grid);
   if (const auto& condition = report.grid.condition)
     json["condition"] = condition->empty() ? Json() : Json(*condition);
@@ -181,6 +184,10 @@ Report read_report(const Field& field) {
   for (size_t i = 0; i < subjects.size(); ++i) {
     const Field item = subjects.at(i);
     report.subjects[{item.at("property").text(), item.at("subject").text()}] = read_counts(item);
+  }
+  if (const auto searched = field.find("searched")) {
+    for (size_t i = 0; i < searched->size(); ++i)
+      report.searched.emplace(searched->at(i).at(0).text(), searched->at(i).at(1).text());
   }
   report.grid = read_grid(field.at("grid"));
   for (size_t i = 0; i < field.at("stale").size(); ++i) {

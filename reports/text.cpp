@@ -26,10 +26,13 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+std::string printable_utf8(std::string_view text) {
+  return parse_json(json_text(printable(text))).get<std::string>();
+}
+
 std::string markup_text(std::string_view text) {
   std::string escaped;
-  const auto valid = parse_json(json_text(printable(text))).get<std::string>();
-  for (const char letter : valid) {
+  for (const char letter : printable_utf8(text)) {
     const bool special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
     escaped += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
     // XML forbids U+FFFE and U+FFFF.

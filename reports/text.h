@@ -9,6 +9,8 @@ namespace rankcheck {
 /// `text` with its control characters spelt out, so that it stays on its line and cannot steer a
 /// terminal or a CI runner, which takes `##[` anywhere for a command.
 std::string printable(std::string_view text);
+/// The same, with U+FFFD for bytes that are not UTF-8.
+std::string printable_utf8(std::string_view text);
 
 /// Printable `text` as the content of an XML or HTML element or attribute.
 std::string markup_text(std::string_view text);

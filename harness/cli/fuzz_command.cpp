@@ -49,20 +49,6 @@ CaseSource search_source(std::span<const LoadedCase> saved, const std::vector<Ta
   return {saved, runs, case_drawer(targets, seed, options), {}, largest_bytes};
 }
 
-/// One part of a search may rightly have no case of some subject.
-void require_all_judged(const std::vector<Target>& targets, Report& report) {
-  if (report.shard || !report.trouble().empty()) return;
-  for (const auto& [property, subject] : targets) {
-    const auto counts = report.subjects.find({property->name(), subject});
-    if (counts != report.subjects.end() && counts->second.skipped < counts->second.cases) continue;
-    report.stop(
-        ExitStatus::cannot_run,
-        fmt::format("{}/{} was not checked: {}", property->name(), subject,
-                    counts == report.subjects.end() ? "the time ran out before its first case"
-                                                    : "all its cases were skipped"));
-  }
-}
-
 void run_fuzz(FuzzArguments& arguments, Session& session) {
   const std::optional<ReplaySettings> replay = arguments.backend.begin(session);
   const std::vector<Target> targets =
@@ -90,7 +76,9 @@ void run_fuzz(FuzzArguments& arguments, Session& session) {
                          : run_campaign(session.registry, source, options);
   report.command = "fuzz";
   report.seed = seed;
-  if (runs > 0) require_all_judged(targets, report);
+  for (const auto& [property, subject] : targets) {
+    if (runs > 0) report.searched.emplace(property->name(), subject);
+  }
   std::vector<std::filesystem::path> written;
   try {
     if (!corpus.empty()) written = save_new_cases(report, corpus);

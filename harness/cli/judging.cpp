@@ -108,6 +108,7 @@ CampaignOptions Judging::campaign_options(const Session& session, NamedFiles fil
     launched_ = LaunchedPart::find(destinations_);
   if (launched_) options_.shard = launched_->shard();
   if (!shard_.empty()) options_.shard = parse_shard(shard_);
+  if (options_.shard && options_.shard->count == 1) options_.shard.reset();
   if (options_.shard && destinations_.update_baseline) {
     throw BadInput(
         "--update-baseline: one part cannot tell what is gone; give it to `report` with all parts");

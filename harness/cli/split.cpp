@@ -40,7 +40,7 @@ std::optional<LaunchedPart> LaunchedPart::find(Destinations& destinations) {
   std::optional<LaunchedPart> part;
   for (std::string* path :
        {&destinations.json, &destinations.junit, &destinations.markdown, &destinations.html}) {
-    if (path->empty() || path->starts_with("/dev/")) continue;
+    if (path->empty() || is_stream(*path)) continue;
     if (!part) part = LaunchedPart({launch->rank, launch->size}, *path);
     *path = numbered(*path, launch->rank);
   }
@@ -52,7 +52,14 @@ fs::path LaunchedPart::mark_of(int part) const {
   return path.replace_filename(fmt::format(".{}.running", path.filename().string()));
 }
 
-void LaunchedPart::begin() const { write_file(mark_of(shard_.index), ""); }
+void LaunchedPart::begin() {
+  write_file(mark_of(shard_.index), "");
+  marked_ = fs::last_write_time(mark_of(shard_.index));
+}
+
+bool LaunchedPart::has_ended(int part) const {
+  return written_since(numbered(file_, part), marked_);
+}
 
 std::optional<int> LaunchedPart::wait_for_all(FileTime deadline,
                                               const std::function<bool(int)>& ready) const {
@@ -66,11 +73,9 @@ std::optional<int> LaunchedPart::wait_for_all(FileTime deadline,
 }
 
 void LaunchedPart::require_the_others(Report& report) {
-  const FileTime earliest = start_ - start_allowance;
   const std::optional<int> absent =
       wait_for_all(FileTime::clock::now() + start_allowance, [&](int part) {
-        return written_since(mark_of(part), earliest) ||
-               written_since(numbered(file_, part), earliest);
+        return written_since(mark_of(part), marked_ - start_allowance) || has_ended(part);
       });
   alone_ = absent.has_value();
   if (interrupt_count() > 0) report.stop(ExitStatus::interrupted, "interrupted");
@@ -88,7 +93,7 @@ void LaunchedPart::end(ExitStatus status) const {
   if (status == ExitStatus::passed || alone_) return;
   const FileTime now = FileTime::clock::now();
   wait_for_all(now + 2 * (now - start_) + start_allowance,
-               [&](int part) { return written_since(numbered(file_, part), start_ - seconds(1)); });
+               [&](int part) { return has_ended(part); });
 }
 
 }  // namespace rankcheck

@@ -22,7 +22,7 @@ class LaunchedPart {
   const Shard& shard() const { return shard_; }
 
   /// Shows the others that this part runs.
-  void begin() const;
+  void begin();
 
   /// Stops the report unless all others begin within half a minute.
   void require_the_others(Report& report);
@@ -38,6 +38,8 @@ class LaunchedPart {
   LaunchedPart(Shard shard, std::string file) : shard_(std::move(shard)), file_(std::move(file)) {}
 
   std::filesystem::path mark_of(int part) const;
+  /// No part of this run ends before all have begun, so an older file is from another run.
+  bool has_ended(int part) const;
   /// Returns the first part that is not `ready` by the deadline, if there is one.
   std::optional<int> wait_for_all(FileTime deadline,
                                   const std::function<bool(int part)>& ready) const;
@@ -46,6 +48,8 @@ class LaunchedPart {
   /// The last that a part writes, without its number.
   std::string file_;
   FileTime start_ = FileTime::clock::now();
+  /// The same by the clock of the file system.
+  FileTime marked_;
   bool alone_ = false;
 };
 

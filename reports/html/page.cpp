@@ -76,7 +76,8 @@ std::string entry_sections(const Report& report) {
   for (const Entry* entry : report.ranked()) {
     sections[report.fails(*entry)             ? failing
              : entry->status == Status::fresh ? notes
-                                              : static_cast<Section>(entry->status)]
+             : entry->status == Status::known ? known
+                                              : expected]
         .push_back(entry);
   }
   std::string html;

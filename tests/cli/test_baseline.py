@@ -128,3 +128,12 @@ def test_misuse_is_refused(tmp_path, baseline):
         result = run(*check(UNEVEN), *arguments)
         assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
     assert ids(baseline) == [ID]
+
+
+def test_a_known_finding_does_not_hide_a_difference_from_the_recording(tmp_path):
+    faulty = {**with_input(UNEVEN, shape=[2, 1]), "subject": "local-amax", "mesh": [2]}
+    gate = ["--baseline", tmp_path / "known.json"]
+    assert run(*check(faulty), *gate, "--update-baseline").returncode == 0
+    recording = {**faulty, "outputs": [[7, 7], [7, 7]]}
+    _, report = run_reporting(tmp_path, *check(recording), *gate)
+    assert [f["kind"] for f in report["findings"] if f["status"] == "new"] == ["backend-mismatch"]

@@ -1,5 +1,6 @@
 """A user's subject that crashes the process or never returns."""
 
+import json
 import signal
 
 import pytest
@@ -65,6 +66,11 @@ def test_a_subject_that_was_never_judged_is_no_pass(tmp_path):
     result, _ = search(tmp_path, "reference,always-declines", "redistribute")
     assert result.returncode == 3
     assert "redistribute/always-declines was not checked" in result.stderr
+    parts = [tmp_path / f"{index}.json" for index in range(2)]
+    for index, part in enumerate(parts):
+        report = search(tmp_path, "reference,always-declines", "--shard", f"{index}/2")[1]
+        part.write_text(json.dumps(report))
+    assert "always-declines was not checked" in run("report", *parts).stderr
 
 
 def test_the_report_does_not_depend_on_the_jobs(tmp_path):

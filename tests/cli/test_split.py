@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import time
 
 import pytest
 from support import PASSING, PROGRAM, UNEVEN, check, run, run_reporting
@@ -118,6 +119,8 @@ def test_the_variables_of_other_launchers_pick_the_part(tmp_path, variables):
 def test_a_run_that_only_inherited_a_launchers_variables_cannot_pass_on_one_part(tmp_path):
     inherited = {"env": torchrun_variables(1)}
     assert "1 passed, 1 failed" in run(*check(PASSING, UNEVEN), **inherited).stdout
+    (tmp_path / "out.0.json").write_text("of the run before")
+    time.sleep(0.05)
     result = run(*check(PASSING, PASSING), "--report", tmp_path / "out.json", **inherited)
     assert (result.returncode, "part 0 did not start" in result.stderr) == (3, True)
     assert run_reporting(tmp_path, *check(UNEVEN), "--shard", "0/1", **inherited)[0].returncode == 1

@@ -49,6 +49,31 @@ def test_the_grid_holds_each_combination_and_the_finding_has_the_condition_too(t
     assert report["findings"][0]["condition"] == "rows % world != 0"
 
 
+AVERAGE = (
+    "sweep collective --arg op=avg --dtype float16 --seed 2 --world 2..3 --size 1..4 --shape N"
+)
+
+
+def test_a_findings_condition_does_not_depend_on_the_others_in_its_cells(tmp_path):
+    def conditions(kinds):
+        notes = run_reporting(tmp_path, *AVERAGE.split(), "--fail-on", kinds)[1]["notes"]
+        return {note["kind"]: note.get("condition") for note in notes}
+
+    both = conditions("order-dependent,backend-dependent")
+    assert both == {kind: conditions(kind)[kind] for kind in both}
+    assert all(both.values())
+    assert "cols" not in "".join(both.values())
+
+
+def test_a_grid_that_no_longer_tells_what_fails_is_left_out(tmp_path):
+    passed, other = tmp_path / "sweep.json", tmp_path / "fuzz.json"
+    assert "no combination fails" in run(*AVERAGE.split(), "--report", passed).stdout
+    run("fuzz", "--runs", 6, "--report", other)
+    for arguments in (["--fail-on", "order-dependent"], [other]):
+        _, report = run_reporting(tmp_path, "report", passed, *arguments)
+        assert ("condition" in report, report["grid"]["cells"]) == (False, [])
+
+
 def refit(tmp_path, fails):
     """The condition for a made-up region, which `report` fits as it does for merged parts."""
     path = tmp_path / "sweep.json"

@@ -165,3 +165,11 @@ def test_a_reader_that_has_gone_is_no_pass_and_the_report_is_written(tmp_path):
     with open(writing) as pipe:
         assert subprocess.run(command, stdout=pipe).returncode == -signal.SIGPIPE
     assert json.loads((tmp_path / "report.json").read_text())["summary"]["passed"] == 1
+
+
+def test_no_form_of_the_report_says_passed_once_another_could_not_be_written(tmp_path):
+    page, summary = tmp_path / "page.html", tmp_path / "summary.md"
+    step = {**os.environ, "GITHUB_STEP_SUMMARY": str(summary)}
+    result = run(*check(PASSING), "--report", "/dev/full", "--html", page, "--github", env=step)
+    assert result.returncode == 3
+    assert all("/dev/full: cannot be written" in path.read_text() for path in (page, summary))

@@ -99,7 +99,10 @@ TEST(Recording, AnExpectedFindingDoesNotHideAMismatch) {
       pending("keep-partial", "max", R"([["nan"], [5]])", R"("op": "nan_to_num")") +
       R"(, "expect": "nonfinite", "outputs": )";
   EXPECT_EQ(outcome_of(verdict_of(faulty + "[[0], [5]]")), "nonfinite/subject");
-  EXPECT_EQ(outcome_of(verdict_of(faulty + "[[0], [6]]")), "backend-mismatch/backend");
+  EXPECT_FALSE(verdict_of(faulty + "[[0], [5]]").has(Kind::backend_mismatch));
+  const Verdict differing = verdict_of(faulty + "[[0], [6]]");
+  EXPECT_EQ(outcome_of(differing), "nonfinite/subject");
+  EXPECT_NE(differing.find("op-order/keep-partial/backend-mismatch/backend/outputs"), nullptr);
 }
 
 TEST(EqualShards, ColumnsRepairOnlyASingleRowThatDivides) {
