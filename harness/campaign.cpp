@@ -33,7 +33,7 @@ class Campaign {
       report_.stop(ExitStatus::cannot_run, error.what());
     }
     for (auto& [key, entry] : report_.entries) {
-      if (entry.shrunk_case.is_null()) attach_case(entry, first_case_of(entry), options_);
+      if (entry.shrunk_case.empty()) attach_case(entry, first_case_of(entry), options_);
     }
     report_.seconds = Seconds(Clock::now() - start).count();
     return std::move(report_);

@@ -7,7 +7,9 @@ namespace {
 
 Baseline::Known read_known(const Field& field) {
   field.allow_keys({"id", "reason", "link", "case"});
-  Baseline::Known known{field.at("id").text(), field.at("case").json()};
+  // A note on Python code may have null for its case.
+  const bool is_null = field.json().contains("case") && !field.find("case");
+  Baseline::Known known{field.at("id").text(), is_null ? Json::object() : field.at("case").json()};
   if (const auto reason = field.find("reason")) known.reason = reason->text();
   if (const auto link = field.find("link")) known.link = link->text();
   return known;

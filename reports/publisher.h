@@ -29,6 +29,8 @@ class Publisher {
   /// a mistake shows before the run. Throws BadInput.
   Publisher(Destinations destinations, NamedFiles other);
 
+  const std::optional<Baseline>& baseline() const { return baseline_; }
+
   /// Holds the report to the baseline, writes and prints it, and returns the exit status. Without
   /// `rerun`, an entry is stale if its subject ran and did not show it.
   ExitStatus publish(Report& report, const Rerun& rerun = {});

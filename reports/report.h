@@ -36,8 +36,9 @@ struct Entry {
   int64_t count = 1;
   /// The first few, by index.
   std::vector<Origin> origins;
-  /// The shrunk case, and the command that runs it.
-  Json shrunk_case;
+  /// The shrunk case, and the command that runs it. Empty if there is none, as for a note on Python
+  /// code.
+  Json shrunk_case = Json::object();
   std::string reproduce;
   /// What the shrunk form of a given case shows, if that is something else.
   std::optional<Finding> shrunk;

@@ -88,6 +88,17 @@ bool Excuses::Rerun::agrees(int64_t index, DType dtype) const {
   return gap(index) <= (is_floating(dtype) ? half_the_digits(dtype) * scale : 0);
 }
 
+bool Excuses::Rerun::shrank_from(int64_t index, double narrow_gap) const {
+  const double wide_gap = gap(index);
+  if (wide_gap <= narrow_gap * half_the_digits(DType::float64) / half_the_digits(DType::float32))
+    return true;
+  // A sum may absorb a tiny term in any precision. The cap keeps a huge element, such as a mask's,
+  // from excusing ordinary ones.
+  constexpr double last_places = 16 * std::numeric_limits<double>::epsilon();
+  constexpr double cap = 65536;
+  return wide_gap <= last_places * std::min(largest, cap);
+}
+
 double Excuses::Rerun::gap(int64_t index) const {
   if (equivalent(plain.dtype(), plain.bits(index), actual.bits(index))) return 0;
   const double difference = std::abs(plain.value(index) - actual.value(index));
@@ -136,15 +147,13 @@ const Excuses::Rerun* Excuses::rerun(Way way, size_t result) {
 bool Excuses::is_rounding(size_t result, int64_t index) {
   const Tensor& plain = results_[result].plain.tensor;
   const double gap = std::abs(plain.value(index) - results_[result].actual.value(index));
-  const double line = half_the_digits(DType::float64) / half_the_digits(DType::float32);
   const Rerun* wide = rerun(Way::in_float64, result);
   if (wide == nullptr) {
     // With one precision only, the line lies half-way between its last digit and its first.
     return is_floating(plain.dtype()) &&
            gap <= half_the_digits(plain.dtype()) * std::abs(plain.value(index));
   }
-  const double wide_gap = wide->gap(index);
-  if (wide_gap <= line * gap) {
+  if (wide->shrank_from(index, gap)) {
     const bool slight =
         is_floating(plain.dtype()) && gap <= half_the_digits(plain.dtype()) * wide->largest;
     return slight || float64_is_a_witness(result, index);
@@ -152,7 +161,8 @@ bool Excuses::is_rounding(size_t result, int64_t index) {
   // The code may have worked in float64 all along, which only a narrower run can show.
   if (!wide->agrees(index, DType::float64)) return false;
   const Rerun* narrow = rerun(Way::in_float32, result);
-  return narrow == nullptr || narrow->gap(index) == 0 || line * narrow->gap(index) >= wide_gap;
+  return narrow == nullptr || narrow->gap(index) == 0 ||
+         wide->shrank_from(index, narrow->gap(index));
 }
 
 bool Excuses::float64_is_a_witness(size_t result, int64_t index) {

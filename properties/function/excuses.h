@@ -31,6 +31,8 @@ class Excuses {
     double scale;
 
     double gap(int64_t index) const;
+    /// For a run in float64: whether its gap is what is left of rounding in a narrower one.
+    bool shrank_from(int64_t index, double narrow_gap) const;
     /// To half of the digits of `dtype`.
     bool agrees(int64_t index, DType dtype) const;
   };

@@ -39,6 +39,15 @@ void add_case(Report& report, nb::handle findings, const Profile& profile, std::
   }
 }
 
+nb::dict known_cases(const Publisher& publisher) {
+  nb::dict cases;
+  if (const std::optional<Baseline>& baseline = publisher.baseline()) {
+    for (const auto& [id, known] : baseline->entries)
+      cases[id.c_str()] = to_python(known.shrunk_case);
+  }
+  return cases;
+}
+
 /// `look_for` takes the cases of a baseline's entries, and returns the report of running them.
 int publish_report(Publisher& publisher, Report& report, nb::handle look_for) {
   const auto rerun = [&](const std::vector<Baseline::Known>& entries, const std::string&) {
@@ -88,6 +97,7 @@ void bind_report(nb::module_& module) {
            }),
            nb::kw_only(), "report"_a, "junit"_a, "html"_a, "markdown"_a, "baseline"_a,
            "update_baseline"_a, "github"_a.none(), "verbose"_a, "inputs"_a, "outputs"_a)
+      .def_prop_ro("known_cases", &known_cases)
       .def("publish", &publish_report, "report"_a, "look_for"_a.none());
   module.def(
       "write_file", [](const std::string& path, std::string_view text) { write_file(path, text); },

@@ -272,6 +272,10 @@ class Publisher:
         outputs: Sequence[str],
     ) -> None:
         """`inputs` and `outputs` are the command's other files; no output may replace one."""
+    @property
+    def known_cases(self) -> dict[str, Any]:
+        """By id, the case of each of the baseline's entries."""
+
     def publish(self, report: Report, look_for: Callable[[list[Any]], Report] | None) -> int:
         """Returns the exit status. `look_for` runs the cases of baseline entries not yet seen."""
 

@@ -137,3 +137,11 @@ def test_a_known_finding_does_not_hide_a_difference_from_the_recording(tmp_path)
     recording = {**faulty, "outputs": [[7, 7], [7, 7]]}
     _, report = run_reporting(tmp_path, *check(recording), *gate)
     assert [f["kind"] for f in report["findings"] if f["status"] == "new"] == ["backend-mismatch"]
+
+
+def test_an_entry_with_null_for_its_case_is_kept(tmp_path):
+    entry = {"id": "torch-check/f/rounding/subject/output", "reason": "known", "case": None}
+    path = tmp_path / "known.json"
+    path.write_text(json.dumps({"format": 1, "entries": [entry]}))
+    assert run(*check(PASSING), "--baseline", path, "--update-baseline").returncode == 0
+    assert json.loads(path.read_text())["entries"] == [{**entry, "link": "", "case": {}}]

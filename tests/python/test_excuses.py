@@ -1,7 +1,8 @@
-"""The differences that `rt.check` must not take for rounding or for an order of summation."""
+"""Which differences `rt.check` takes for rounding or for an order of summation."""
 
 import functools
 
+import pytest
 import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate
 
@@ -59,3 +60,23 @@ def test_but_an_infinite_factor_may_meet_any_term():
 def test_and_its_nan_may_go_into_a_comparison():
     notes = check(lambda a, b: a * b > 0, MATRIX, MATRIX, cases=300).notes
     assert "order-dependent" in {note["kind"] for note in notes}
+
+
+def beside(large, change):
+    """Zeros, which `change` alters on the ranks, in one result with `large`."""
+
+    def fn(x):
+        zeros = whole(x) * 0
+        return torch.stack([zeros + large, change(zeros) if isinstance(x, DTensor) else zeros])
+
+    return fn
+
+
+@pytest.mark.parametrize("tiny", [1e-11, 1e-17])
+def test_a_tiny_term_that_a_sum_absorbs_is_rounding(tiny):
+    (note,) = check(beside(200, lambda x: x + tiny + 9 - 9 - tiny), torch.ones(2), cases=1).notes
+    assert (note["kind"], note["case"]) == ("rounding", {})
+
+
+def test_a_mask_in_the_result_excuses_no_other_element():
+    assert kinds_found(beside(-3e38, lambda x: x + 1e-8), torch.ones(2), cases=1) == {"wrong-value"}

@@ -93,6 +93,7 @@ def _judge(options: argparse.Namespace) -> int:
         inputs=[options.script, options.profile, *options.imports],
         outputs=[options.trace or ""],
     )
+    options.known_cases = publisher.known_cases
     run_case = None
     with _stopping(report):
         run_case = options.action(options, report)

@@ -156,7 +156,7 @@ def run(options: argparse.Namespace, report: _core.Report) -> None:
     seconds = None if options.time is None else _core.parse_seconds("--time", options.time)
     for name in options.imports:
         _import(name)
-    entries = read_entries(options.baseline)
+    entries = read_entries(options.known_cases)
     operators = all_operators()
     names = [name for names in options.op for name in names.split(",")]
     chosen = select(operators, names) if names else operators

@@ -1,10 +1,8 @@
 """Looks for a baseline's entries that a run did not happen upon, in the rounds that found them."""
 
 import functools
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from rankcheck import _core
@@ -37,15 +35,8 @@ def _entry(name: str, case: Any) -> Entry:
     return Entry(name, subject, "", Effort(0))
 
 
-def read_entries(path: str) -> list[Entry]:
-    """Of a baseline that the core has accepted, and that may be yet to be made."""
-    file = Path(path)
-    if not path or not file.exists():
-        return []
-    if not file.is_file():
-        raise _core.BadInput(f"--baseline: {path}: the audit needs a file, not a pipe")
-    entries = json.loads(file.read_bytes())["entries"]
-    return [_entry(e["id"], e["case"]) for e in entries if e["id"].startswith("torch-check/")]
+def read_entries(known_cases: Mapping[str, Any]) -> list[Entry]:
+    return [_entry(*known) for known in known_cases.items() if known[0].startswith("torch-check/")]
 
 
 def recall(

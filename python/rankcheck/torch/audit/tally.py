@@ -94,7 +94,7 @@ class Tally:
             first = Sighting(found, examined.causes.get(found["id"]))
             # A baseline keeps the case, and so how to look for it again.
             source = {"fault": first.fault, **effort.origin()}
-            case = (found["case"] or {}) | {"source": source}
+            case = found["case"] | {"source": source}
             first.found = found | {"count": 0, "reproduce": command, "case": case}
             known = self.sightings.setdefault((found["id"], first.cause), first)
             known.found["count"] += found["count"]
