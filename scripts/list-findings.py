@@ -9,7 +9,7 @@ from typing import Any
 
 HEAD = """# Faults that the audit finds
 
-Each row is one fault that [the audit](audit.md) found, and whose script then showed it on
+Each row is one finding of [the audit](audit.md), whose script then showed it on
 real Gloo processes. Whether PyTorch's maintainers know of them was not checked.
 `scripts/list-findings.py REPORT...` writes this page.
 
