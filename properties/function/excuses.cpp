@@ -14,6 +14,13 @@ namespace {
 /// The square root of a floating dtype's epsilon.
 double half_the_digits(DType dtype) { return std::exp2(-0.5 * float_format(dtype).mantissa_bits); }
 
+/// What a few operations in `dtype` may lose of values up to `magnitude`. The cap keeps a huge
+/// element, such as a mask's, from excusing ordinary ones.
+double last_places(DType dtype, double magnitude) {
+  constexpr double cap = 65536;
+  return std::ldexp(std::min(magnitude, cap), 4 - float_format(dtype).mantissa_bits);
+}
+
 double largest_finite(const Tensor& tensor) {
   double largest = 0;
   for (const double value : tensor.values()) {
@@ -56,16 +63,23 @@ Case with_reordered_inputs(Case given, Random& random) {
   return given;
 }
 
-/// An infinite factor reaches every term, and makes NaN of one that is zero. A NaN beside a finite
-/// term was made by its rank alone.
+/// An infinite factor reaches every term along some mesh dim, and makes NaN of one that is zero.
+/// Any other NaN was made by its rank alone.
 bool holds_an_expansion(const LocalTensor& held, int64_t index) {
-  bool has_nan = false;
-  bool has_finite = false;
-  for (const Tensor& term : held.terms()) {
-    has_nan |= std::isnan(term.value(index));
-    has_finite |= std::isfinite(term.value(index));
+  const Mesh& mesh = held.mesh;
+  const MeshDims dims = mesh_dims(held.placements, Placement::Kind::partial);
+  const std::vector<Tensor> terms = held.terms();
+  const auto value_on = [&](int rank) { return terms[mesh.coordinate(rank, dims)].value(index); };
+  for (int rank = 0; rank < mesh.world_size(); ++rank) {
+    const auto none_finite_along = [&](int dim) {
+      for (int at = 0; at < mesh.size(dim); ++at) {
+        if (std::isfinite(value_on(mesh.move(rank, {dim}, at)))) return false;
+      }
+      return mesh.size(dim) > 1;
+    };
+    if (std::isnan(value_on(rank)) && std::ranges::none_of(dims, none_finite_along)) return false;
   }
-  return !has_nan || !has_finite;
+  return true;
 }
 
 Case with_equal_terms(const Trial& trial) {
@@ -92,11 +106,8 @@ bool Excuses::Rerun::shrank_from(int64_t index, double narrow_gap) const {
   const double wide_gap = gap(index);
   if (wide_gap <= narrow_gap * half_the_digits(DType::float64) / half_the_digits(DType::float32))
     return true;
-  // A sum may absorb a tiny term in any precision. The cap keeps a huge element, such as a mask's,
-  // from excusing ordinary ones.
-  constexpr double last_places = 16 * std::numeric_limits<double>::epsilon();
-  constexpr double cap = 65536;
-  return wide_gap <= last_places * std::min(largest, cap);
+  // A sum may absorb a tiny term in any precision.
+  return wide_gap <= last_places(DType::float64, largest);
 }
 
 double Excuses::Rerun::gap(int64_t index) const {
@@ -154,8 +165,10 @@ bool Excuses::is_rounding(size_t result, int64_t index) {
            gap <= half_the_digits(plain.dtype()) * std::abs(plain.value(index));
   }
   if (wide->shrank_from(index, gap)) {
-    const bool slight =
-        is_floating(plain.dtype()) && gap <= half_the_digits(plain.dtype()) * wide->largest;
+    // A result that cancels is small beside the rounding of its inputs.
+    const bool slight = is_floating(plain.dtype()) &&
+                        gap <= std::max(half_the_digits(plain.dtype()) * wide->largest,
+                                        last_places(DType::float32, wide->scale));
     return slight || float64_is_a_witness(result, index);
   }
   // The code may have worked in float64 all along, which only a narrower run can show.

@@ -80,3 +80,25 @@ def test_a_tiny_term_that_a_sum_absorbs_is_rounding(tiny):
 
 def test_a_mask_in_the_result_excuses_no_other_element():
     assert kinds_found(beside(-3e38, lambda x: x + 1e-8), torch.ones(2), cases=1) == {"wrong-value"}
+
+
+def test_a_result_that_cancels_is_rounding_in_a_branch_for_one_dtype_too():
+    def centred_sum(x):
+        if x.dtype == torch.bfloat16:
+            return (x.float() - x.float().mean()).sum()
+        return (x - x.mean()).sum()
+
+    notes = check(centred_sum, torch.ones(6).bfloat16(), meshes=[3]).notes
+    assert "rounding" in {note["kind"] for note in notes}
+
+
+def test_an_infinite_factor_may_reach_only_one_line_of_a_mesh():
+    def times_infinity(x):
+        if not isinstance(x, DTensor):
+            return torch.tensor(torch.inf, dtype=x.dtype)
+        row, column = x.device_mesh.get_coordinate()
+        term = torch.tensor(0 if row else (1 - column) * torch.inf, dtype=x.dtype)
+        return DTensor.from_local(term, x.device_mesh, [Partial(), Partial()])
+
+    notes = check(times_infinity, MATRIX, meshes=[(2, 2)], cases=1).notes
+    assert [note["kind"] for note in notes] == ["order-dependent"]

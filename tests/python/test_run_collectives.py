@@ -185,6 +185,19 @@ def test_an_async_call_takes_the_result_of_the_one_before_it_except_on_gloo():
     assert only_finding(reduce, 2, "gloo")["id"].endswith("crash/backend/InputChanged")
 
 
+@pytest.mark.parametrize("async_op", [True, False])
+def test_so_does_any_call_on_a_part_of_that_result(async_op):
+    def reduce(rank, size):
+        whole, gathered = torch.ones(2 * size), torch.empty(2 * size)
+        works = [dist.all_reduce(part, async_op=True) for part in whole.split([1, 2, 1])]
+        dist.all_gather_into_tensor(gathered, whole.chunk(size)[rank], async_op=async_op)
+        dist.barrier()
+        return [work.wait() for work in works] and gathered.tolist()
+
+    assert rt.run(reduce, 2) == [[2] * 4] * 2
+    assert only_finding(reduce, 2, "gloo")["id"].endswith("crash/backend/InputChanged")
+
+
 @pytest.mark.parametrize("waits", [True, False])
 @pytest.mark.parametrize(
     "start",

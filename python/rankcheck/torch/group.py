@@ -4,7 +4,6 @@
 # mypy: disable-error-code="override"
 
 import reprlib
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from rankcheck.torch import backends, c10d_internals, location
 from rankcheck.torch.backends import Takes, acts_as, buffers
 from rankcheck.torch.rank import Transfer, Work, cannot_run, current_rank
 from rankcheck.torch.tensors import dense, to_core, wire_format
+from rankcheck.torch.writers import Writers
 
 Tensors = Sequence[torch.Tensor]
 
@@ -39,8 +39,7 @@ class SimulatedGroup(c10d_internals.GroupBase):
         if dist.is_initialized():  # Else this is the default group, which no rank can mistake.
             self._absent = rank.rendezvous.absent.setdefault(self._key, set(ranks))
             self._absent.discard(rank.index)
-        self._writers: weakref.WeakValueDictionary[int, Work] = weakref.WeakValueDictionary()
-        """By the address of an output, the last async collective that fills it."""
+        self._writers = Writers()
         self._index = index
         self._size = len(ranks)
         self._coalesced: list[Work] | None = None
@@ -68,10 +67,9 @@ class SimulatedGroup(c10d_internals.GroupBase):
                 "must call new_group for every group, in one order)"
             )
             current_rank().wait_for(lambda: not self._absent, "new_group", what)
-        for tensor in inputs if self._writers else ():
-            writer = self._writers.get(tensor.data_ptr())
+        for writer in self._writers.of(inputs):
             # NCCL runs the calls of a group in order. Gloo runs several at once.
-            if writer and not writer.delivered and not acts_as("gloo"):
+            if not acts_as("gloo"):
                 writer.wait()
 
     def _post(
@@ -110,10 +108,12 @@ class SimulatedGroup(c10d_internals.GroupBase):
     def _work(self, options: Any, *transfers: Transfer, result: Tensors | None = None) -> Work:
         outputs = [tensor for transfer in transfers for tensor in transfer.outputs]
         result = outputs if result is None else result
+        inputs = [tensor for transfer in transfers for tensor in transfer.inputs]
         if not getattr(options, "asyncOp", True):
-            return self._start(transfers, result)
-        work = self._start(transfers, result, [t for each in transfers for t in each.inputs])
-        self._writers.update({t.data_ptr(): work for t in outputs if t.numel()})
+            # Only a call in flight can write to the input of one that blocks.
+            return self._start(transfers, result, inputs if self._writers.of(inputs) else ())
+        work = self._start(transfers, result, inputs)
+        self._writers.add(work, outputs)
         return work
 
     def _start(self, transfers: Sequence[Transfer], result: Tensors, inputs: Tensors = ()) -> Work:

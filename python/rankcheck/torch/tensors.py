@@ -36,16 +36,18 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def span_bytes(tensor: torch.Tensor) -> int:
+    """From its first element to the end of its last."""
+    if tensor.is_contiguous():
+        return tensor.nbytes
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return (1 + sum((n - 1) * step for n, step in steps)) * tensor.itemsize
+
+
 def _is_row_major(tensor: torch.Tensor) -> bool:
     """Whether its memory holds its elements in order. Raises if that memory has been freed."""
     row_major = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
-    if row_major:
-        span = tensor.numel()
-    else:
-        span = 1 + sum(
-            (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
-        )
-    needed = (tensor.storage_offset() + span) * tensor.itemsize
+    needed = tensor.storage_offset() * tensor.itemsize + span_bytes(tensor)
     held = tensor.untyped_storage().nbytes()
     if held < needed and tensor.numel() > 0:
         raise RuntimeError(f"a tensor needs {needed} bytes, but its storage has {held}")
