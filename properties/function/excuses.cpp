@@ -263,13 +263,11 @@ std::optional<Kind> Excuses::of(size_t result, int64_t index) {
   }
   const Rerun* wide = rerun(Way::in_float64, result);
   if (wide == nullptr || !wide->agrees(index, DType::float64)) return std::nullopt;
-  const bool explained =
-      std::isfinite(wide->plain.value(index))
-          // Something overflowed on the way. If the plain call did too, the ranks are no worse.
-          ? !std::isfinite(plain) || plain_gives_it_reordered(result, index)
-          // The plain call gives it too in float64, so it depends on which kernel runs: one
-          // multiplies a NaN by padding that another skips.
-          : !std::isfinite(actual);
+  // If float64 gives a NaN or Inf to both, it depends on which kernel runs: one multiplies a NaN by
+  // padding that another skips. Else something overflowed on the way, and if the plain call did
+  // too, the ranks are no worse.
+  const bool explained = !std::isfinite(wide->plain.value(index)) || !std::isfinite(plain) ||
+                         plain_gives_it_reordered(result, index);
   if (explained && float64_is_a_witness(result, index)) return Kind::order_dependent;
   return std::nullopt;
 }

@@ -102,3 +102,13 @@ def test_an_infinite_factor_may_reach_only_one_line_of_a_mesh():
 
     notes = check(times_infinity, MATRIX, meshes=[(2, 2)], cases=1).notes
     assert [note["kind"] for note in notes] == ["order-dependent"]
+
+
+def test_a_nan_that_one_of_pytorchs_kernels_drops_is_a_note():
+    """CELU's gradient at NaN is NaN in whole vectors and 1 in the rest, which a shard may be."""
+    by_kernel = {torch.float32: 1.0, torch.float64: torch.nan}
+
+    def gradient(x):
+        return whole(x) * 0 + (by_kernel[x.dtype] if isinstance(x, DTensor) else torch.nan)
+
+    assert [note["kind"] for note in check(gradient, MATRIX, cases=1).notes] == ["order-dependent"]
