@@ -57,8 +57,11 @@ int64_t free_memory_bytes(const std::string& root) {
       bytes = std::min(bytes, left_in_group(root + "/sys/fs/cgroup/memory", path,
                                             "/memory.limit_in_bytes", "total_rss"));
   }
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
-    bytes = static_cast<int64_t>(std::min(static_cast<rlim_t>(bytes), limit.rlim_cur));
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur <= INT64_MAX) {
+    // Libraries alone may take hundreds of megabytes of it.
+    const int64_t mapped = number_after("VmSize:", root + "/proc/self/status").value_or(0) * 1024;
+    bytes = std::clamp<int64_t>(static_cast<int64_t>(limit.rlim_cur) - mapped, 0, bytes);
+  }
   return bytes;
 }
 

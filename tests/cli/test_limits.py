@@ -1,6 +1,7 @@
 """Just past each limit of docs/limits.md, and far past it, input is refused within 1 GB."""
 
 import json
+import re
 import resource
 import struct
 
@@ -23,6 +24,12 @@ def assert_refused(result, cause):
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
     assert len(result.stderr) < 1000
+
+
+def assert_memory_is_stated(result, cap_bytes, share=1):
+    """Fifteen sixteenths of the cap, less the program itself, which maps 8 to 64 MiB."""
+    stated = float(re.search(r"([\d.]+) MiB", result.stderr)[1]) / share
+    assert 8 < cap_bytes / 2**20 - stated * 16 / 15 < 64
 
 
 def keys(count):
@@ -108,7 +115,8 @@ def test_a_safetensors_header_past_its_limit(tmp_path, length):
 
 def test_a_case_that_needs_too_much_memory_is_refused_before_any_is_taken():
     result = capped("check", "--case", json.dumps(with_input(PASSING, shape=[2**15, 2**15])))
-    assert_refused(result, "GiB of memory, and 960.0 MiB are free")
+    assert_refused(result, "MiB are free")
+    assert_memory_is_stated(result, GIB)
 
 
 @pytest.mark.parametrize(
@@ -118,12 +126,15 @@ def test_a_case_that_needs_too_much_memory_is_refused_before_any_is_taken():
 def test_a_file_past_its_limit(tmp_path, command, name):
     with open(tmp_path / "huge.json", "wb") as sparse:
         sparse.truncate(100 * GIB)
-    assert_refused(capped(*command.split(), name, cwd=tmp_path), "limit of 48.0 MiB")
+    result = capped(*command.split(), name, cwd=tmp_path)
+    assert_refused(result, "a twentieth of free memory")
+    assert_memory_is_stated(result, GIB, share=1 / 20)
 
 
 @pytest.mark.parametrize("item", ["0", '""', "[]", "[0]", '{"":0}'])
 def test_a_small_file_whose_values_outgrow_the_memory(tmp_path, item):
-    items = f"{item}," * (5 * 2**20 // (len(item) + 1))
+    items = f"{item}," * (3 * 2**20 // (len(item) + 1))
     (tmp_path / "dense.json").write_text(f'{{"source": [{items}0]}}')
     result = capped("check", tmp_path / "dense.json", memory_bytes=GIB // 8)
-    assert_refused(result, "values exceed the limit of 120.0 MiB")
+    assert_refused(result, "values exceed the limit of")
+    assert_memory_is_stated(result, GIB // 8)

@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <filesystem>
 #include <fstream>
 
@@ -6,10 +8,10 @@
 namespace rankcheck {
 namespace {
 
-TEST(FreeMemory, IsWhatTheControlGroupHasNotYetUsed) {
+TEST(FreeMemory, IsWhatTheControlGroupAndTheAddressSpaceHaveNotYetUsed) {
   std::string root = testing::TempDir() + "rankcheck-test-XXXXXX";
   ASSERT_NE(mkdtemp(root.data()), nullptr);
-  const auto write = [&](const char* name, const char* text) {
+  const auto write = [&](const char* name, const std::string& text) {
     const std::filesystem::path path = root + name;
     create_directories(path.parent_path());
     std::ofstream(path) << text;
@@ -24,6 +26,12 @@ TEST(FreeMemory, IsWhatTheControlGroupHasNotYetUsed) {
   write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
   write("/sys/fs/cgroup/memory/memory.stat", "rss 1\ntotal_rss 400\n");
   EXPECT_EQ(free_memory_bytes(root), 600);
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  limit.rlim_cur = std::min(limit.rlim_cur, rlim_t{1} << 62) / 1024 * 1024 - 512;
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+  write("/proc/self/status", fmt::format("VmPeak: 1 kB\nVmSize: {} kB\n", limit.rlim_cur / 1024));
+  EXPECT_EQ(free_memory_bytes(root), 512);
   std::filesystem::remove_all(root);
 }
 
