@@ -65,11 +65,12 @@ Case with_reordered_inputs(Case given, Random& random) {
 
 /// An infinite factor reaches every term along some mesh dim, and makes NaN of one that is zero.
 /// Any other NaN was made by its rank alone.
-bool holds_an_expansion(const LocalTensor& held, int64_t index) {
-  const Mesh& mesh = held.mesh;
-  const MeshDims dims = mesh_dims(held.placements, Placement::Kind::partial);
-  const std::vector<Tensor> terms = held.terms();
-  const auto value_on = [&](int rank) { return terms[mesh.coordinate(rank, dims)].value(index); };
+bool holds_an_expansion(const PairedResult& pair, int64_t index) {
+  const Mesh& mesh = pair.held.mesh;
+  const MeshDims dims = mesh_dims(pair.held.placements, Placement::Kind::partial);
+  const auto value_on = [&](int rank) {
+    return pair.terms[mesh.coordinate(rank, dims)].value(index);
+  };
   for (int rank = 0; rank < mesh.world_size(); ++rank) {
     const auto none_finite_along = [&](int dim) {
       for (int at = 0; at < mesh.size(dim); ++at) {
@@ -202,7 +203,7 @@ bool Excuses::depends_on_dtype() {
 bool Excuses::is_expansion(size_t result, int64_t index) {
   const PairedResult& pair = results_[result];
   if (std::isinf(pair.plain.tensor.value(index)) && has_pending_sum(pair.held.placements) &&
-      holds_an_expansion(pair.held, index)) {
+      holds_an_expansion(pair, index)) {
     return true;
   }
   const std::vector<Input>& inputs = trial_.given.inputs;

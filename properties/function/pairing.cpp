@@ -89,8 +89,9 @@ std::optional<std::vector<PairedResult>> pair_results(const Mesh& mesh, const Pl
       verdict.add(std::move(*structure.finding));
       return std::nullopt;
     }
-    Tensor actual = reduce_terms(held->terms(), mesh, held->placements);
-    pairs.push_back({result, std::move(*held), std::move(actual)});
+    std::vector<Tensor> terms = held->terms();
+    Tensor actual = reduce_terms(terms, mesh, held->placements);
+    pairs.push_back({result, std::move(*held), std::move(actual), std::move(terms)});
   }
   return pairs;
 }

@@ -10,6 +10,8 @@ struct PairedResult {
   LocalTensor held;
   /// The whole tensor that `held` stands for.
   Tensor actual;
+  /// Those of `held`, whose reduction `actual` is.
+  std::vector<Tensor> terms;
 };
 
 /// Pairs the results of a finished run with those of the plain call. Where their names, shapes,
