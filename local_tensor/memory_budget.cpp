@@ -58,7 +58,7 @@ int64_t free_memory_bytes(const std::string& root) {
                                             "/memory.limit_in_bytes", "total_rss"));
   }
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur <= INT64_MAX) {
-    // Libraries alone may take hundreds of megabytes of it.
+    // Libraries alone may take tens of megabytes of it.
     const int64_t mapped = number_after("VmSize:", root + "/proc/self/status").value_or(0) * 1024;
     bytes = std::clamp<int64_t>(static_cast<int64_t>(limit.rlim_cur) - mapped, 0, bytes);
   }

@@ -148,7 +148,7 @@ TEST(Redistribute, RanksThatGatherTheSameTensorHoldItOnce) {
                           from, Placements(2));
     });
     EXPECT_EQ(results[0], whole);
-    for (const Tensor& result : results) EXPECT_EQ(result.data(), results[0].data()) << text;
+    for (const Tensor& result : results) EXPECT_TRUE(aliases(result, results[0])) << text;
   }
 }
 

@@ -78,4 +78,9 @@ class MemoryLimit {
   int64_t before_ = memory_budget_bytes();
 };
 
+/// Whether both are views of the very same elements.
+inline bool aliases(const Tensor& a, const Tensor& b) {
+  return a.data() == b.data() && a.dtype() == b.dtype() && a.shape() == b.shape();
+}
+
 }  // namespace rankcheck

@@ -9,7 +9,7 @@ TEST(Tensor, CopiesShareBytesUntilOneIsWritten) {
   Tensor original = counting({4});
   Tensor copy = original;
   const Tensor view = original.view(1, {2});
-  EXPECT_EQ(copy.data(), original.data());
+  EXPECT_TRUE(aliases(copy, original));
   EXPECT_EQ(view.data(), original.data(1));
   copy.set_bits(0, 0);
   EXPECT_EQ(original, flat({1, 2, 3, 4}));
@@ -32,7 +32,7 @@ TEST(Tensor, CopiesShareWhatIsDerivedAlikeUntilTheBytesChange) {
   Tensor original = counting({4});
   Tensor copy = original;
   const Tensor first = derived(original, 10);
-  EXPECT_EQ(derived(copy, 10).data(), first.data());
+  EXPECT_TRUE(aliases(derived(copy, 10), first));
   EXPECT_EQ(derived(copy, 20), flat({21}));
   EXPECT_EQ(derived(copy.view(0, {3}), 10), flat({11}));
   EXPECT_EQ(derived(copy.view(1, {3}), 10), flat({12}));
@@ -109,7 +109,7 @@ TEST(MemoryBudget, CountsLiveTensorsOnce) {
   Tensor shared = first;
   EXPECT_EQ(thrown_by<OutOfMemory>([&] { shared.mutable_data(); }),
             "a tensor of 600 bytes does not fit in memory: 600 bytes are in use, of 1.0 KiB");
-  EXPECT_EQ(shared.data(), first.data());
+  EXPECT_TRUE(aliases(shared, first));
   first = shared = Tensor();
   EXPECT_EQ(Tensor::empty(DType::uint8, {1024}).numel(), 1024);
 }
